@@ -1,0 +1,42 @@
+# What all of our targets share.
+
+# Sources include "sluice/core/array.h", as users do, so the build tree links each folder there.
+set(SLUICE_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include)
+file(MAKE_DIRECTORY ${SLUICE_INCLUDE_DIR}/sluice/proto)
+foreach(folder core graph ops session io keras)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${SLUICE_INCLUDE_DIR}/sluice/${folder} SYMBOLIC)
+endforeach()
+
+# Sets `variable` to the .cc files in the given folders.
+function(sluice_sources variable)
+  list(TRANSFORM ARGN APPEND /*.cc OUTPUT_VARIABLE patterns)
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+  set(${variable} ${sources} PARENT_SCOPE)
+endfunction()
+
+function(sluice_set_warnings target)
+  target_compile_options(${target} PRIVATE -Wall -Wextra
+    $<$<BOOL:${SLUICE_WARNINGS_AS_ERRORS}>:-Werror>
+    # GCC 12 reports these inside the standard library's inlined code, wrongly.
+    $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-maybe-uninitialized -Wno-array-bounds
+                             -Wno-stringop-overflow -Wno-psabi>)
+endfunction()
+
+# Settings for code that is part of a Sluice library.
+function(sluice_configure_library target)
+  sluice_set_warnings(${target})
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_compile_definitions(${target} PRIVATE SLUICE_BUILDING_LIBRARY)
+  target_include_directories(${target} PUBLIC
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<BUILD_INTERFACE:${SLUICE_INCLUDE_DIR}>)
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_compile_options(${target} PRIVATE -fno-semantic-interposition)
+endfunction()
+
+# sluice_add_program(name SOURCES ... LIBRARIES ...)
+function(sluice_add_program name)
+  cmake_parse_arguments(arg "" "" "SOURCES;LIBRARIES" ${ARGN})
+  add_executable(${name} ${arg_SOURCES})
+  sluice_set_warnings(${name})
+  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES})
+endfunction()

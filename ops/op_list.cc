@@ -1,0 +1,17 @@
+#include "sluice/graph/op_def.h"
+
+namespace sluice {
+
+// Each family's file defines its function. Listing them here, not in static constructors, is what
+// lets a static link work without special flags.
+void add_basic_ops(OpTable& table);
+void add_branch_ops(OpTable& table);
+void add_variable_ops(OpTable& table);
+
+void add_builtin_ops(OpTable& table) {
+  add_basic_ops(table);
+  add_branch_ops(table);
+  add_variable_ops(table);
+}
+
+}  // namespace sluice
