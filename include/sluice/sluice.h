@@ -11,4 +11,6 @@
 #include "sluice/graph/scopes.h"
 #include "sluice/graph/variable.h"
 #include "sluice/ops/basic.h"
+#include "sluice/ops/convolution.h"
+#include "sluice/ops/pooling.h"
 #include "sluice/session/session.h"
