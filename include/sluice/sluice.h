@@ -12,5 +12,6 @@
 #include "sluice/graph/variable.h"
 #include "sluice/ops/basic.h"
 #include "sluice/ops/convolution.h"
+#include "sluice/ops/matmul.h"
 #include "sluice/ops/pooling.h"
 #include "sluice/session/session.h"
