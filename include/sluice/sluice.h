@@ -23,4 +23,7 @@
 #include "sluice/ops/train/optimizers.h"
 #include "sluice/ops/train/scatter.h"
 #include "sluice/ops/train/schedules.h"
+#include "sluice/ops/activations.h"
+#include "sluice/ops/basic.h"
+#include "sluice/ops/math.h"
 #include "sluice/session/session.h"
