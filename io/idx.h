@@ -1,0 +1,14 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "sluice/core/array.h"
+
+// The IDX format, which MNIST and its relatives come in. Files may be gzipped or not.
+namespace sluice::io {
+
+Array load_idx(const std::filesystem::path& path);
+Array decode_idx(std::string bytes);
+
+}  // namespace sluice::io
