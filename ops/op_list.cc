@@ -6,11 +6,13 @@ namespace sluice {
 // lets a static link work without special flags.
 void add_basic_ops(OpTable& table);
 void add_branch_ops(OpTable& table);
+void add_matmul_ops(OpTable& table);
 void add_variable_ops(OpTable& table);
 
 void add_builtin_ops(OpTable& table) {
   add_basic_ops(table);
   add_branch_ops(table);
+  add_matmul_ops(table);
   add_variable_ops(table);
 }
 

@@ -1,0 +1,177 @@
+// A matrix product that skips the exact zeros of `a`, as images and ReLU's outputs have many.
+// A bit mask marks a row's nonzero elements among 64, and each of them adds one row of a panel of
+// `b` to the sums. That takes a load for every multiply-add, so the panel must fit the first cache.
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <utility>
+
+#include "sluice/core/kernels/gemm_methods.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "sluice/core/kernels/gemm_sparse.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "sluice/core/kernels/gemm_panel-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace sluice::kernels::HWY_NAMESPACE {
+namespace {
+
+using Mask = uint64_t;
+using Tag = hn::ScalableTag<float>;
+constexpr int64_t kLanes = kTileLanes<float>;
+constexpr int64_t kPanelDepth = 64;
+constexpr int kPanelVectors = 8;
+constexpr int64_t kBlockRows = 256;
+/// Up to this share of nonzero elements, skipping beats tiles. They tie at about 0.6.
+constexpr double kMostDensity = 0.45;
+/// How often each row of a panel must be used to pay for copying it.
+constexpr double kReuseWorthCopying = 3;
+/// A `b` with fewer elements is likely to be in a cache already.
+constexpr int64_t kPrefetchFrom = 1 << 21;
+
+HWY_INLINE Mask nonzero_lanes(hn::Vec<Tag> values) {
+  uint8_t bytes[8] = {};
+  hn::StoreMaskBits(Tag(), hn::Not(hn::Eq(values, hn::Zero(Tag()))), bytes);
+  return bytes[0] | Mask{bytes[1]} << 8;
+}
+
+void mask_rows(const Gemm<float>& term, Mask* masks) {
+  for (int64_t row = 0; row < term.m; ++row) {
+    const float* values = term.a.at(row, 0);
+    Mask mask = 0;
+    int64_t k = 0;
+    for (; k + kLanes <= term.k; k += kLanes)
+      mask |= nonzero_lanes(hn::LoadU(Tag(), values + k)) << k;
+    if (k < term.k) mask |= nonzero_lanes(load_lanes(Tag(), values + k, term.k - k)) << k;
+    masks[row] = mask;
+  }
+}
+
+/// For a transposed `a`: each lane gathers the mask of one row, half at a time.
+void mask_transposed_rows(const Gemm<float>& term, Mask* masks) {
+  const hn::RebindToUnsigned<Tag> bits_tag;
+  for (int64_t row = 0; row < term.m; row += kLanes) {
+    const int64_t rows = std::min(kLanes, term.m - row);
+    HWY_ALIGN uint32_t halves[2][kLanes];
+    for (int64_t half = 0; half < 2; ++half) {
+      auto bits = hn::Zero(bits_tag);
+      auto bit = hn::Set(bits_tag, 1);
+      for (int64_t k = 32 * half; k < std::min(term.k, 32 * half + 32); ++k) {
+        const float* from = term.a.at(row, k);
+        const auto values = rows == kLanes ? hn::LoadU(Tag(), from) : load_lanes(Tag(), from, rows);
+        const auto is_zero = hn::RebindMask(bits_tag, hn::Eq(values, hn::Zero(Tag())));
+        bits = hn::Or(bits, hn::IfThenZeroElse(is_zero, bit));
+        bit = hn::Add(bit, bit);
+      }
+      hn::Store(bits, bits_tag, halves[half]);
+    }
+    for (int64_t i = 0; i < rows; ++i) masks[row + i] = halves[0][i] | Mask{halves[1][i]} << 32;
+  }
+}
+
+/// Every row of a panel whose own rows are whole vectors.
+template <int kVectors>
+void multiply_rows(const Gemm<float>& shared_panel, const Mask* masks, Prefetcher ahead) {
+  const Gemm<float> panel = shared_panel;  // A copy, which the stores below can't alias.
+  ahead.spread_over(panel.m);
+  for (int64_t row = 0; row < panel.m; ++row) {
+    ahead.advance();
+    Tile<float, 1, kVectors> tile;
+    for (Mask mask = masks[row]; mask != 0; mask &= mask - 1) {
+      const int64_t k = std::countr_zero(mask);
+      const float value = *panel.a.at(row, k);
+      tile.multiply_add(1, [value](int, int64_t) { return value; }, panel.b.at(k, 0), 0);
+    }
+    finish(tile, panel, row);
+  }
+}
+
+/// By their vectors less one.
+constexpr auto kRowLoops = []<int... kVector>(std::integer_sequence<int, kVector...>) {
+  return std::array{&multiply_rows<kVector + 1>...};
+}(std::make_integer_sequence<int, kPanelVectors>());
+
+/// As `pack_b`, but it leaves out the rows that `used` doesn't mark, which are then never read.
+void pack_used_rows(Gemm<float>& panel, Mask used, float* packed) {
+  if (panel.b.column_stride != 1) return pack_b(panel, packed);
+  const int64_t stride = round_up(panel.n, kLanes);
+  for (; used != 0; used &= used - 1) {
+    const int64_t k = std::countr_zero(used);
+    pack_row(panel.b.at(k, 0), panel.n, packed + k * stride);
+  }
+  panel.b = {packed, stride};
+}
+
+void multiply(const Gemm<float>& product, double density) {
+  HWY_ALIGN float packed[kPanelDepth * kPanelVectors * kLanes];
+  Mask masks[kBlockRows];
+  const Pieces blocks(product.m, kBlockRows, kLanes);
+  const Pieces depths(product.k, kPanelDepth, kLanes);
+  const Pieces panels(product.n, kPanelVectors * kLanes, kLanes);
+  const bool reuses_rows = static_cast<double>(product.m) * density >= kReuseWorthCopying;
+  const bool prefetches = reuses_rows && product.k * product.n >= kPrefetchFrom;
+  for (int64_t block = 0; block < blocks.count(); ++block) {
+    const Gemm<float> rows = product.part(blocks[block], {0, product.n});
+    for (int64_t depth = 0; depth < depths.count(); ++depth) {
+      const Gemm<float> term = rows.term(depths[depth]);
+      (term.a.column_stride == 1 ? mask_rows : mask_transposed_rows)(term, masks);
+      Mask used = 0;
+      for (int64_t row = 0; row < term.m; ++row) used |= masks[row];
+      for (int64_t column = 0; column < panels.count(); ++column) {
+        Gemm<float> panel = term.part({0, term.m}, panels[column]);
+        if (reuses_rows || !has_rows_of_vectors(panel)) pack_used_rows(panel, used, packed);
+        kRowLoops[ceil_div(panel.n, kLanes) - 1](
+            panel, masks,
+            prefetches ? next_panel(product.b, depths, depth, panels, column) : Prefetcher());
+      }
+    }
+  }
+}
+
+/// The share of nonzero elements, from a few vectors spread over a matrix with contiguous rows.
+double sample_density(MatrixView<float> matrix, int64_t rows, int64_t columns) {
+  constexpr int64_t kSamples = 32;
+  // Multiples of the golden ratio, in 32-bit fractions, fall in step with no period of the data.
+  constexpr uint32_t kGoldenStep = 0x9e3779b9;
+  const int64_t lanes = std::min(columns, kLanes);
+  int64_t nonzero = 0;
+  for (uint32_t i = 0; i < kSamples; ++i) {
+    const int64_t column = (uint64_t{i * kGoldenStep} * (columns - lanes + 1)) >> 32;
+    const float* sample = matrix.at(rows * i / kSamples, column);
+    nonzero += std::popcount(nonzero_lanes(load_lanes(Tag(), sample, lanes)));
+  }
+  return static_cast<double>(nonzero) / static_cast<double>(kSamples * lanes);
+}
+
+}  // namespace
+
+bool multiply_if_sparse(const Gemm<float>& product) {
+  if (product.n < 4 * kLanes || product.k < 32) return false;
+  const double density = product.a.column_stride == 1
+                             ? sample_density(product.a, product.m, product.k)
+                             : sample_density(product.a.transposed(), product.k, product.m);
+  // A few rows wait for `b` to arrive, so they gain only if they leave most of it unread.
+  const bool is_memory_bound = product.m <= tile_rows(kTileVectors);
+  if (density > (is_memory_bound ? 1 / static_cast<double>(product.m) : kMostDensity)) return false;
+  multiply(product, density);
+  return true;
+}
+
+}  // namespace sluice::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace sluice::kernels {
+
+HWY_EXPORT(multiply_if_sparse);
+
+bool gemm_if_sparse(const Gemm<float>& product) {
+  return HWY_DYNAMIC_DISPATCH(multiply_if_sparse)(product);
+}
+
+}  // namespace sluice::kernels
+#endif

@@ -1,0 +1,130 @@
+// Runs matrix products on the kernels.
+
+#include <algorithm>
+#include <array>
+#include <type_traits>
+
+#include "sluice/core/kernels/gemm.h"
+#include "sluice/core/kernels/strided.h"
+#include "sluice/ops/matmul/product.h"
+
+namespace sluice {
+namespace {
+
+using kernels::Gemm;
+using kernels::GemmShares;
+
+/// The product of the matrices in the last two axes, without its memory.
+template <class T>
+Gemm<T> layout_of(const Shape& a, bool transpose_a, const Shape& b, bool transpose_b) {
+  const auto view = [](const Shape& shape, bool transpose) {
+    const kernels::MatrixView<T> stored{.row_stride = shape[-1]};
+    return transpose ? stored.transposed() : stored;
+  };
+  const int64_t n = b[transpose_b ? -2 : -1];
+  return {.m = a[transpose_a ? -1 : -2],
+          .n = n,
+          .k = a[transpose_a ? -2 : -1],
+          .a = view(a, transpose_a),
+          .b = view(b, transpose_b),
+          .c_stride = n};
+}
+
+template <class T>
+Kernel bind_terms(const Binding& b) {
+  const ProductForm form = ProductForm::of(b.attrs());
+  std::vector<Gemm<T>> terms;
+  int64_t depth = 0;
+  for (int i = 0; i < 2 * form.terms; i += 2) {
+    terms.push_back(layout_of<T>(b.shape(i), form.transpose_a, b.shape(i + 1), form.transpose_b));
+    depth += terms.back().k;
+  }
+  const GemmShares shares(terms[0].m, terms[0].n, depth, b.threads());
+  return {[form, terms, shares](const KernelArgs& args) {
+    const kernels::Epilogue<T> epilogue{
+        .addend = form.has_addend ? args.in<T>(form.addend_input()) : nullptr,
+        .bias = form.has_bias ? args.in<T>(form.bias_input()) : nullptr,
+        .activation = form.activation,
+        .gate = form.has_gate ? args.in<T>(form.gate_input()) : nullptr};
+    args.workers.run(shares.count(), [&](int share) {
+      for (int i = 0; i < form.terms; ++i) {
+        Gemm<T> term = terms[i];
+        term.a.data = args.in<T>(2 * i);
+        term.b.data = args.in<T>(2 * i + 1);
+        term.c = args.out<T>();
+        term.epilogue = epilogue;
+        kernels::gemm(shares.of(term.as_term(i == 0, i + 1 == form.terms), share));
+      }
+    });
+  }};
+}
+
+/// Where each matrix of an operand lies, when its batch axes broadcast to the result's.
+class BatchOffsets {
+ public:
+  BatchOffsets(const Shape& operand, const Shape& result) : batch_(result.slice(0, -2)) {
+    Shape padded = operand;
+    while (padded.rank() < result.rank()) padded.insert(0, 1);
+    strides_ = kernels::StridedView::dense(padded).strides;
+    for (int axis = 0; axis < batch_.rank(); ++axis) {
+      if (padded[axis] == 1) strides_[axis] = 0;
+    }
+  }
+
+  int64_t operator[](int64_t matrix) const {
+    int64_t offset = 0;
+    for (int axis = batch_.rank() - 1; axis >= 0; --axis) {
+      offset += matrix % batch_[axis] * strides_[axis];
+      matrix /= batch_[axis];
+    }
+    return offset;
+  }
+
+ private:
+  Shape batch_;
+  std::array<int64_t, kMaxRank> strides_{};
+};
+
+template <class T>
+Kernel bind_batches(const Binding& b) {
+  const Gemm<T> layout = layout_of<T>(b.shape(0), b.attr<bool>("adj_x", false), b.shape(1),
+                                      b.attr<bool>("adj_y", false));
+  const BatchOffsets a_offsets(b.shape(0), b.output_shape());
+  const BatchOffsets b_offsets(b.shape(1), b.output_shape());
+  // Threads share the rows of all the matrices together, which suits few large ones and many small.
+  const int64_t rows = b.output_size() / layout.n;
+  const int parts =
+      std::min<int64_t>(rows, GemmShares(rows, layout.n, layout.k, b.threads()).count());
+  return {[=](const KernelArgs& args) {
+    args.workers.run(parts, [&](int part) {
+      const Range share = Range::share(rows, part, parts);
+      for (int64_t matrix = share.begin / layout.m; matrix * layout.m < share.end; ++matrix) {
+        const int64_t first = matrix * layout.m;
+        Gemm<T> product = layout;
+        product.a.data = args.in<T>(0) + a_offsets[matrix];
+        product.b.data = args.in<T>(1) + b_offsets[matrix];
+        product.c = args.out<T>() + first * layout.n;
+        const Range own{std::max(share.begin, first) - first,
+                        std::min(share.end - first, layout.m)};
+        kernels::gemm(product.part(own, {0, layout.n}));
+      }
+    });
+  }};
+}
+
+template <class Visitor>
+Kernel visit_product_types(DType dtype, const Visitor& visitor) {
+  return visit_among<float, double, int32_t, int64_t>(dtype, visitor);
+}
+
+}  // namespace
+
+Kernel bind_product(const Binding& b) {
+  return visit_product_types(b.dtype(0), [&]<class T>() { return bind_terms<T>(b); });
+}
+
+Kernel bind_batch_product(const Binding& b) {
+  return visit_product_types(b.dtype(0), [&]<class T>() { return bind_batches<T>(b); });
+}
+
+}  // namespace sluice

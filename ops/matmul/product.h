@@ -1,0 +1,48 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "sluice/core/kernels/activation.h"
+#include "sluice/graph/flow.h"
+
+// What the files of the matrix product family share.
+namespace sluice {
+
+/// The planner's own product: a sum of `MatMul`s with an epilogue. Its inputs are the `a` and `b`
+/// of each term, and then whichever of the addend, the bias and the gate it has.
+inline constexpr std::string_view kFusedMatMul = "_FusedMatMul";
+
+/// The attributes of a `_FusedMatMul`, or of a `MatMul`, which is the case with nothing fused.
+struct ProductForm {
+  static ProductForm of(const Attrs& attrs);
+  Attrs attrs() const;
+
+  int addend_input() const { return 2 * terms; }
+  int bias_input() const { return addend_input() + has_addend; }
+  int gate_input() const { return bias_input() + has_bias; }
+  int num_inputs() const { return gate_input() + has_gate; }
+  bool has_epilogue() const {
+    return has_addend || has_bias || has_gate || activation.kind != kernels::Activation::kNone;
+  }
+
+  bool transpose_a = false;
+  bool transpose_b = false;
+  int terms = 1;
+  bool has_addend = false;
+  bool has_bias = false;
+  kernels::Activation activation{};
+  bool has_gate = false;
+};
+
+/// `MatMul` and `_FusedMatMul`.
+Kernel bind_product(const Binding& b);
+/// `BatchMatMul` and `BatchMatMulV2`.
+Kernel bind_batch_product(const Binding& b);
+
+bool simplify_product(Flow& flow, Step& step);
+bool simplify_batch_product(Flow& flow, Step& step);
+bool fuse_product(Flow& flow, Step& step);
+bool prepare_product(Flow& flow, Step& step);
+
+}  // namespace sluice
