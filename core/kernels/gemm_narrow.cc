@@ -24,9 +24,10 @@ using Vector = hn::Vec<Tag>;
 constexpr int64_t kLanes = kTileLanes<float>;
 
 constexpr int64_t kFewRows = 4;
+constexpr int64_t kFewColumns = 16;
 constexpr int kDotRows = kVectorRegisters == 32 ? 4 : 2;
 constexpr int kDotColumns = 5;
-constexpr int64_t kDotDepth = 1024;
+constexpr int64_t kStripDepth = 1024;
 /// The rows whose sums are gathered before the epilogue is applied to them.
 constexpr int64_t kBlockRows = 256;
 
@@ -92,26 +93,20 @@ void multiply_block_by_dots(const Gemm<float>& block) {
   finish_rows(block, sums);
 }
 
-void multiply_by_dots(const Gemm<float>& product) {
-  HWY_ALIGN float packed[kLanes * kDotDepth];
-  const Pieces depths(product.k, kDotDepth, kLanes);
-  for (int64_t column = 0; column < product.n; column += kLanes) {
-    const Range columns{column, std::min(product.n, column + kLanes)};
-    for (int64_t depth = 0; depth < depths.count(); ++depth) {
-      Gemm<float> term = product.part({0, product.m}, columns).term(depths[depth]);
-      if (term.b.row_stride != 1) {
-        const int64_t stride = round_up(term.k, kLanes);
-        pack_transposed(term.b.transposed(), term.n, term.k, packed, stride);
-        term.b = {packed, 1, stride};
-      }
-      for (int64_t row = 0; row < term.m; row += kBlockRows) {
-        multiply_block_by_dots(term.part({row, std::min(term.m, row + kBlockRows)}, {0, term.n}));
-      }
-    }
+void multiply_by_dots(const Gemm<float>& shared_strip) {
+  HWY_ALIGN float packed[kLanes * kStripDepth];
+  Gemm<float> strip = shared_strip;
+  if (strip.b.row_stride != 1) {
+    const int64_t stride = round_up(strip.k, kLanes);
+    pack_transposed(strip.b.transposed(), strip.n, strip.k, packed, stride);
+    strip.b = {packed, 1, stride};
+  }
+  for (int64_t row = 0; row < strip.m; row += kBlockRows) {
+    multiply_block_by_dots(strip.part({row, std::min(strip.m, row + kBlockRows)}, {0, strip.n}));
   }
 }
 
-/// For `b` at most a vector wide. One row's sum would wait for its own last step each time, so
+/// For a few rows of a strip. One row's sum would wait for its own last step each time, so
 /// several sums take turns along `k`.
 void multiply_row_by_row(const Gemm<float>& product) {
   constexpr int kTurns = 8;
@@ -132,6 +127,17 @@ void multiply_row_by_row(const Gemm<float>& product) {
     hn::Store(total, Tag(), sums + row * kLanes);
   }
   finish_rows(product, sums);
+}
+
+/// Cuts a product into strips of at most one vector by `kStripDepth`.
+void for_each_strip(const Gemm<float>& product, void (*multiply)(const Gemm<float>&)) {
+  const Pieces depths(product.k, kStripDepth, kLanes);
+  for (int64_t column = 0; column < product.n; column += kLanes) {
+    const Range columns{column, std::min(product.n, column + kLanes)};
+    for (int64_t depth = 0; depth < depths.count(); ++depth) {
+      multiply(product.part({0, product.m}, columns).term(depths[depth]));
+    }
+  }
 }
 
 /// For a transposed `a`: computes the transpose of the result, whose rows are long.
@@ -158,9 +164,8 @@ void multiply_transposed(const Gemm<float>& product) {
 bool multiply_if_narrow(const Gemm<float>& product) {
   const bool is_narrow = 4 * product.n <= 3 * kLanes;
   if (product.k < 2 * kLanes) return false;
-  if (product.m <= kFewRows && product.n <= kLanes && product.b.row_stride != 1) {
-    const Pieces depths(product.k, kDotDepth);
-    for (int64_t i = 0; i < depths.count(); ++i) multiply_row_by_row(product.term(depths[i]));
+  if (product.m <= kFewRows && product.n <= kFewColumns && product.b.row_stride != 1) {
+    for_each_strip(product, multiply_row_by_row);
   } else if (product.a.column_stride == 1) {
     // Dot products save the empty lanes, or the copy of a transposed `b`. But each one ends with a
     // sum across its vector, which has to be a small part of it.
@@ -168,7 +173,7 @@ bool multiply_if_narrow(const Gemm<float>& product) {
         is_narrow ? product.k >= 2 * kLanes * product.n
                   : product.b.row_stride == 1 && product.k >= 32 * product.m && product.m <= kLanes;
     if (!is_worth_it || (product.b.row_stride != 1 && product.m < kLanes)) return false;
-    multiply_by_dots(product);
+    for_each_strip(product, multiply_by_dots);
   } else {
     if (!is_narrow || product.m < 2 * kLanes) return false;
     multiply_transposed(product);

@@ -24,6 +24,7 @@ constexpr int64_t kPanelDepth = 256;
 constexpr int64_t kBlockRows = 512;
 /// A `b` with fewer elements is likely to be in that cache already.
 constexpr int64_t kPrefetchFrom = 1 << 14;
+constexpr size_t kPage = 4096;
 /// The steps of `k` between two prefetches.
 constexpr int64_t kPrefetchInterval = 32;
 
@@ -74,8 +75,16 @@ void multiply_panel(const Gemm<T>& panel, Prefetcher ahead) {
   loops[rows - 1](panel, tiles[tiles.longer()].begin, tiles.count() - tiles.longer(), ahead);
 }
 
+/// Tiles load so little that they keep up with the second cache, so `b` is seldom worth copying.
+/// The exception is rows of one cache line that lie pages apart, which compete for a few sets.
 template <class T>
-void multiply(const Gemm<T>& product) {
+bool crowds_cache(const Gemm<T>& panel) {
+  return panel.n * sizeof(T) <= kAlignment && panel.b.row_stride * sizeof(T) >= kPage / 2 &&
+         panel.m > 2 * tile_rows(kTileVectors);
+}
+
+template <class T>
+void multiply_by_panels(const Gemm<T>& product) {
   constexpr int64_t kLanes = kTileLanes<T>;
   HWY_ALIGN T packed[kPanelDepth * kTileVectors * kLanes];
   const Pieces blocks(product.m, kBlockRows);
@@ -88,12 +97,41 @@ void multiply(const Gemm<T>& product) {
       const Gemm<T> term = product.term(depths[depth]);
       for (int64_t column = 0; column < panels.count(); ++column) {
         Gemm<T> panel = term.part(blocks[block], panels[column]);
-        // Tiles load so little that they keep up with the second cache, whatever the stride.
-        if (!has_rows_of_vectors(panel)) pack_b(panel, packed);
+        if (!has_rows_of_vectors(panel) || crowds_cache(panel)) pack_b(panel, packed);
         multiply_panel(panel, prefetches ? next_panel(product.b, depths, depth, panels, column)
                                          : Prefetcher());
       }
     }
+  }
+}
+
+/// For a transposed `a` whose steps lie pages apart, which narrow tiles can't wait for: copies it a
+/// block at a time.
+template <class T>
+HWY_NOINLINE void multiply_by_copies_of_a(const Gemm<T>& product) {
+  constexpr int64_t kCopyRows = 384 / sizeof(T);
+  HWY_ALIGN T copy[kPanelDepth * kCopyRows];
+  const Pieces depths(product.k, kPanelDepth);
+  for (int64_t depth = 0; depth < depths.count(); ++depth) {
+    const Gemm<T> term = product.term(depths[depth]);
+    for (int64_t row = 0; row < term.m; row += kCopyRows) {
+      Gemm<T> block = term.part({row, std::min(term.m, row + kCopyRows)}, {0, term.n});
+      for (int64_t k = 0; k < block.k; ++k)
+        pack_row(block.a.at(0, k), block.m, copy + k * kCopyRows);
+      block.a = {copy, 1, kCopyRows};
+      multiply_by_panels(block);
+    }
+  }
+}
+
+template <class T>
+void multiply(const Gemm<T>& product) {
+  constexpr int64_t kTileColumns = kTileVectors * kTileLanes<T>;
+  if (kTileColumns * sizeof(T) <= kAlignment && product.a.column_stride * sizeof(T) >= kPage &&
+      product.n >= 8 * kTileColumns) {
+    multiply_by_copies_of_a(product);
+  } else {
+    multiply_by_panels(product);
   }
 }
 
