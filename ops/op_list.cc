@@ -4,12 +4,16 @@ namespace sluice {
 
 // Each family's file defines its function. Listing them here, not in static constructors, is what
 // lets a static link work without special flags.
+void add_apply_ops(OpTable& table);
+void add_scatter_ops(OpTable& table);
 void add_basic_ops(OpTable& table);
 void add_branch_ops(OpTable& table);
 void add_matmul_ops(OpTable& table);
 void add_variable_ops(OpTable& table);
 
 void add_builtin_ops(OpTable& table) {
+  add_apply_ops(table);
+  add_scatter_ops(table);
   add_basic_ops(table);
   add_branch_ops(table);
   add_matmul_ops(table);

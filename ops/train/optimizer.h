@@ -18,10 +18,10 @@ using GradsAndVars = std::vector<std::pair<Tensor, Variable>>;
 
 /// The variables to work on. Left out, it means the graph's trainable variables. A list that is
 /// given but empty is a mistake, usually a misspelt scope, and is refused.
-struct VariableList {
-  VariableList() = default;
-  VariableList(std::vector<Variable> variables) : variables(std::move(variables)), is_given(true) {}
-  VariableList(std::initializer_list<Variable> variables) : variables(variables), is_given(true) {}
+struct VarList {
+  VarList() = default;
+  VarList(std::vector<Variable> variables) : variables(std::move(variables)), is_given(true) {}
+  VarList(std::initializer_list<Variable> variables) : variables(variables), is_given(true) {}
 
   std::vector<Variable> variables;
   bool is_given = false;
@@ -30,14 +30,14 @@ struct VariableList {
 struct MinimizeOptions {
   /// Goes up by one after each step.
   Variable global_step{};
-  VariableList var_list{};
+  VarList var_list{};
   std::string name{};
   /// The gradient that the loss starts with; ones by default.
   Tensor grad_loss{};
 };
 
 struct ComputeGradientsOptions {
-  VariableList var_list{};
+  VarList var_list{};
   Tensor grad_loss{};
 };
 
