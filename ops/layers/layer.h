@@ -24,7 +24,7 @@ class Activation {
     requires std::is_aggregate_v<Options>
   Activation(Tensor (*function)(const Input&, const Options&))
       : function_([function](const Tensor& x) { return function(x, {}); }) {}
-  /// A function with one parameter, such as `nn::leaky_relu`'s, has to be wrapped in a lambda.
+  /// Anything else, such as a lambda that gives `nn::leaky_relu` its slope.
   template <class Function>
     requires(!std::same_as<Function, Activation>) && std::invocable<Function, const Tensor&>
   Activation(Function function) : function_(std::move(function)) {}
@@ -62,6 +62,7 @@ class Layer {
   const std::vector<Operation>& updates() const { return updates_; }
 
  protected:
+  /// `name` is what the scope is called, but for a suffix.
   Layer(std::string name, bool trainable, Reuse reuse)
       : name_(std::move(name)), trainable_(trainable), reuse_(reuse) {}
 
@@ -70,6 +71,7 @@ class Layer {
     Scope graph;
     EnteredVariableScope variables;
     Scope names;
+    Tensor inputs;
   };
   /// Starts a call: enters the graph of `inputs` and the layer's scopes, and builds it if need be.
   Call enter(const Input& inputs);
@@ -77,7 +79,10 @@ class Layer {
   virtual void build(DType dtype, const Shape& input_shape) = 0;
 
   Variable add_weight(const std::string& name, GetVariableOptions options);
+  /// For an operation that should run with each training step. A frozen layer drops it.
   void add_update(const Operation& update);
+  /// By default in `GraphKeys::UPDATE_OPS`.
+  virtual void publish_update(const Operation& update) const;
 
  private:
   std::string name_;
@@ -89,6 +94,17 @@ class Layer {
   std::vector<Variable> non_trainable_weights_;
   std::vector<Operation> updates_;
 };
+
+/// The graph that `inputs` belong to, or the default one for host values.
+Graph graph_of(const Input& inputs);
+
+/// The function form of a layer: calls it in the scope `name`, or in a new one if that is empty.
+template <std::derived_from<Layer> Kind, class... More>
+Tensor call_once(Kind layer, const std::string& name, const Input& inputs, const More&... more) {
+  const Scope graph = graph_of(inputs).as_default();
+  layer.use_scope(name);
+  return layer(inputs, more...);
+}
 
 }  // namespace layers
 }  // namespace sluice

@@ -43,6 +43,8 @@ class VariableScope {
 
   /// Such as `model/conv1`; empty at the top.
   const std::string& name() const;
+  /// `name` under this scope.
+  std::string full_name(const std::string& name) const;
   /// The name scope that it opened when it was first entered, with a final slash.
   const std::string& original_name_scope() const;
   Reuse reuse() const;
@@ -102,6 +104,7 @@ struct GetVariableOptions {
   Regularizer regularizer{};
   bool trainable = true;
   std::vector<std::string> collections{};
+  bool validate_shape = true;
 };
 
 /// Makes or finds the variable `name` of the scope in force, as the scope's `reuse` says.
@@ -112,5 +115,9 @@ Variable get_variable(const std::string& name, const GetVariableOptions& options
                       CallSite site = {}) {
   return get_variable(name, options.shape, options, site);
 }
+
+/// Makes a variable as `get_variable` would, but outside every scope and without sharing it.
+/// A name that is taken gets a suffix.
+Variable make_variable(const std::string& name, const GetVariableOptions& options);
 
 }  // namespace sluice
