@@ -6,6 +6,11 @@ namespace sluice {
 // lets a static link work without special flags.
 void add_apply_ops(OpTable& table);
 void add_scatter_ops(OpTable& table);
+void add_activation_ops(OpTable& table);
+void add_arithmetic_ops(OpTable& table);
+void add_conversion_ops(OpTable& table);
+void add_function_ops(OpTable& table);
+void add_logic_ops(OpTable& table);
 void add_basic_ops(OpTable& table);
 void add_branch_ops(OpTable& table);
 void add_matmul_ops(OpTable& table);
@@ -14,6 +19,11 @@ void add_variable_ops(OpTable& table);
 void add_builtin_ops(OpTable& table) {
   add_apply_ops(table);
   add_scatter_ops(table);
+  add_activation_ops(table);
+  add_arithmetic_ops(table);
+  add_conversion_ops(table);
+  add_function_ops(table);
+  add_logic_ops(table);
   add_basic_ops(table);
   add_branch_ops(table);
   add_matmul_ops(table);

@@ -25,10 +25,15 @@ HWY_INLINE V splat(double value) {
   return hn::Set(hn::DFromV<V>(), static_cast<hn::TFromV<V>>(value));
 }
 
+/// Whether masked loads and stores of `T` are single instructions, which skip the other lanes.
+template <class T>
+inline constexpr bool kHasMaskedMoves =
+    sizeof(T) >= 4 && (!HWY_MEM_OPS_MIGHT_FAULT || HWY_TARGET == HWY_AVX2);
+
 /// Loads `count` elements, at most a vector of them, and zeros. Touches no memory past them.
 template <class D>
 HWY_INLINE hn::Vec<D> load_partial(D d, const hn::TFromD<D>* from, int64_t count) {
-  if constexpr (HWY_MEM_OPS_MIGHT_FAULT || sizeof(*from) < 4) {
+  if constexpr (!kHasMaskedMoves<hn::TFromD<D>>) {
     HWY_ALIGN hn::TFromD<D> lanes[hn::MaxLanes(D())] = {};
     std::memcpy(lanes, from, count * sizeof(*from));
     return hn::Load(d, lanes);
@@ -40,7 +45,7 @@ HWY_INLINE hn::Vec<D> load_partial(D d, const hn::TFromD<D>* from, int64_t count
 /// Stores the first `count` lanes. Touches no memory past them.
 template <class D>
 HWY_INLINE void store_partial(hn::Vec<D> v, D d, hn::TFromD<D>* to, int64_t count) {
-  if constexpr (HWY_MEM_OPS_MIGHT_FAULT || sizeof(*to) < 4) {
+  if constexpr (!kHasMaskedMoves<hn::TFromD<D>>) {
     HWY_ALIGN hn::TFromD<D> lanes[hn::MaxLanes(D())];
     hn::Store(v, d, lanes);
     std::memcpy(to, lanes, count * sizeof(*to));

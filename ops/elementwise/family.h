@@ -1,0 +1,37 @@
+#pragma once
+
+// What the files of this folder share.
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sluice/core/kernels/block_program.h"
+#include "sluice/ops/elementwise.h"
+#include "sluice/ops/math.h"
+#include "sluice/ops/op_support.h"
+
+namespace sluice::elementwise {
+
+/// An op that runs the kernels' formula of the same name, or the one called `formula`.
+OpDef formula_op(const std::string& name, const std::vector<std::string>& inputs, DTypes allowed,
+                 std::function<void(Backward&)> gradient, const std::string& formula = {});
+
+/// The gradient of an operand, given the operands, the result `z` and its gradient `g`.
+using UnaryRule = Tensor (*)(const Tensor& x, const Tensor& z, const Tensor& g);
+using BinaryRule = Tensor (*)(const Tensor& x, const Tensor& y, const Tensor& z, const Tensor& g);
+
+std::function<void(Backward&)> gradient_by(UnaryRule rule);
+std::function<void(Backward&)> gradient_by(BinaryRule for_x, BinaryRule for_y);
+
+/// Inference for an op whose inputs must have one shape, as a gradient op's do.
+void infer_same_shapes(Inference& c);
+
+/// The kernel that runs `program` on `size` elements.
+Kernel bind_program(kernels::BlockProgram program, int64_t size, int threads);
+
+/// `value` stretched to `shape`, which elementwise steps read without its being made.
+Value* broadcast_to(Flow& flow, Value* value, const Shape& shape);
+
+}  // namespace sluice::elementwise
