@@ -15,6 +15,7 @@ void add_basic_ops(OpTable& table);
 void add_branch_ops(OpTable& table);
 void add_matmul_ops(OpTable& table);
 void add_variable_ops(OpTable& table);
+void add_padded_constant_op(OpTable& table);
 
 void add_builtin_ops(OpTable& table) {
   add_apply_ops(table);
@@ -28,6 +29,7 @@ void add_builtin_ops(OpTable& table) {
   add_branch_ops(table);
   add_matmul_ops(table);
   add_variable_ops(table);
+  add_padded_constant_op(table);
 }
 
 }  // namespace sluice
