@@ -3,6 +3,8 @@
 find_package(absl REQUIRED)
 find_package(hwy REQUIRED)
 find_package(Threads REQUIRED)
+# LevelDB reads the index of a TensorFlow checkpoint. Its CMake package needs snappy's headers too.
+find_library(LEVELDB_LIBRARY leveldb REQUIRED)
 # Current protobuf releases bring a config file, which knows their dependencies; Debian's doesn't.
 find_package(Protobuf CONFIG QUIET)
 if(NOT Protobuf_FOUND)
@@ -48,4 +50,4 @@ sluice_configure_library(sluice)
 target_compile_definitions(sluice PRIVATE SLUICE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(sluice PRIVATE
   absl::flat_hash_map absl::flat_hash_set absl::inlined_vector absl::str_format absl::strings
-  absl::synchronization hwy::hwy protobuf::libprotobuf Threads::Threads)
+  absl::synchronization hwy::hwy protobuf::libprotobuf Threads::Threads ${LEVELDB_LIBRARY})

@@ -7,6 +7,7 @@
 #include "sluice/core/errors.h"
 #include "sluice/graph/collections.h"
 #include "sluice/graph/formats/graph_def.h"
+#include "sluice/graph/formats/graphviz.h"
 #include "sluice/graph/gradients.h"
 #include "sluice/graph/graph.h"
 #include "sluice/graph/scopes.h"

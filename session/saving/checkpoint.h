@@ -68,6 +68,8 @@ struct CheckpointContents {
 void write_checkpoint(const std::string& path, const CheckpointContents& contents,
                       CheckpointFormat format = CheckpointFormat::kSluice);
 
+/// The format of the checkpoint at `path`, judged by its files' names and first bytes alone.
+std::optional<CheckpointFormat> checkpoint_format(const std::string& path);
 /// Whether there is a file for `load_checkpoint` to try.
 bool checkpoint_exists(const std::string& path);
 

@@ -64,6 +64,19 @@ struct RestoreOptions {
   bool allow_missing = false;
 };
 
+struct ImportMetaGraphOptions {
+  bool clear_devices = false;
+  /// The name scope of the new nodes. Checkpoints are still read by the original names.
+  std::string import_scope{};
+  std::map<std::string, Tensor> input_map{};
+};
+
+class Saver;
+
+/// Adds a saved graph, with its variables and collections, to the default graph, and gives the
+/// saver that restores it. `path` is a `.meta` file, or a checkpoint with or without that suffix.
+Saver import_meta_graph(const std::string& path, const ImportMetaGraphOptions& options = {});
+
 /// Saves variables to checkpoints and restores them by name. It adds no nodes to the graph.
 /// Copies share one list of checkpoints to keep.
 class Saver {
@@ -97,24 +110,16 @@ class Saver {
 
  private:
   class History;
+  friend Saver import_meta_graph(const std::string& path, const ImportMetaGraphOptions& options);
+
+  Saver(Graph graph, SaverOptions options);
 
   Graph graph_;
   SaverOptions options_;
   std::shared_ptr<History> history_;
 };
 
-struct ImportMetaGraphOptions {
-  bool clear_devices = false;
-  /// The name scope of the new nodes. Checkpoints are still read by the original names.
-  std::string import_scope{};
-  std::map<std::string, Tensor> input_map{};
-};
-
-/// Adds a saved graph, with its variables and collections, to the default graph, and gives the
-/// saver that restores it. `path` is a `.meta` file, or a checkpoint with or without that suffix.
-Saver import_meta_graph(const std::string& path, const ImportMetaGraphOptions& options = {});
-
-/// `Saver().export_meta_graph`.
+/// Writes the default graph, with a saver of its global variables if it has any.
 void export_meta_graph(const std::string& filename, bool as_text = false);
 
 }  // namespace sluice::train

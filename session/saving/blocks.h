@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sluice/core/array.h"
+#include "sluice/core/files.h"
+
+// What both checkpoint formats do with a variable's bytes. For the library's own use.
+namespace sluice::saving {
+
+/// A stretch of a file.
+struct Block {
+  uint64_t offset = 0;
+  uint64_t size = 0;
+  uint32_t crc32c = 0;
+};
+
+/// Throws `DataLossError` unless `holds`.
+void require_intact(bool holds, const std::string& path, std::string_view cause);
+
+/// Appends `bytes` without copying them, and gives their CRC-32C.
+uint32_t write_block(AtomicFile& file, std::string_view bytes);
+
+/// Each checks the block's size before it allocates, and its checksum. `what` names it in errors.
+std::string read_bytes(const InputFile& file, const Block& block, const std::string& what);
+Array read_numbers(const InputFile& file, const Block& block, DType dtype, const Shape& shape,
+                   const std::string& what);
+
+/// Cuts all of `text` into an array of strings.
+Array split_strings(std::string_view text, const std::vector<uint64_t>& lengths, const Shape& shape,
+                    const std::string& path);
+
+inline std::string_view bytes_of(const Array& array) {
+  return {reinterpret_cast<const char*>(array.bytes()), array.nbytes()};
+}
+
+// Files are little-endian, as is every processor that Sluice has kernels for.
+template <class Integer>
+std::string bytes_of_integer(Integer value) {
+  return {reinterpret_cast<const char*>(&value), sizeof(value)};
+}
+template <class Integer>
+Integer integer_at(std::string_view bytes, size_t position) {
+  Integer value = 0;
+  std::memcpy(&value, bytes.data() + position, sizeof(value));
+  return value;
+}
+
+}  // namespace sluice::saving
