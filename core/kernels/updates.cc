@@ -1,6 +1,8 @@
 #include "sluice/core/kernels/updates.h"
 
 #include <cmath>
+#include <limits>
+#include <type_traits>
 #include <utility>
 
 #undef HWY_TARGET_INCLUDE
@@ -17,6 +19,20 @@ namespace {
 namespace hn = hwy::HWY_NAMESPACE;
 using Scalars = decltype(UpdateOperands::scalars);
 using simd::splat;
+
+/// `a / b` for a positive `b` that is a square root. Both would queue for the one divider, which
+/// holds Adam below the speed of the cache. A 14-bit reciprocal and one Newton step are as accurate.
+template <class V>
+HWY_INLINE V divide_by_root(V a, V b) {
+  if constexpr (HWY_TARGET <= HWY_AVX3 && std::is_same_v<hn::TFromV<V>, float>) {
+    const V finite = simd::at_most(b, splat<V>(std::numeric_limits<float>::max()));
+    const V reciprocal = hn::ApproximateReciprocal(finite);
+    const V estimate = hn::Mul(a, reciprocal);
+    return hn::MulAdd(hn::NegMulAdd(estimate, finite, a), reciprocal, estimate);
+  } else {
+    return hn::Div(a, b);
+  }
+}
 
 // A rule holds its scalars as vectors, and its call changes one vector of each piece of state.
 
@@ -67,7 +83,7 @@ struct Adam {
     m = first_moment(m, gradient);
     v = second_moment(v, hn::Mul(gradient, gradient));
     const V direction = kNesterov ? first_moment(m, gradient) : m;
-    var = hn::NegMulAdd(rate, hn::Div(direction, hn::Add(hn::Sqrt(v), epsilon)), var);
+    var = hn::NegMulAdd(rate, divide_by_root(direction, hn::Add(hn::Sqrt(v), epsilon)), var);
   }
 
   V rate;
@@ -91,7 +107,7 @@ struct RMSProp {
     advance(gradient, hn::NegMulAdd(mean, mean, mean_square), var, step);
   }
   HWY_INLINE void advance(V gradient, V spread, V& var, V& step) const {
-    const V scaled = hn::Div(hn::Mul(rate, gradient), hn::Sqrt(hn::Add(spread, epsilon)));
+    const V scaled = divide_by_root(hn::Mul(rate, gradient), hn::Sqrt(hn::Add(spread, epsilon)));
     step = hn::MulAdd(momentum, step, scaled);
     var = hn::Sub(var, step);
   }
@@ -108,7 +124,7 @@ struct Adagrad {
 
   HWY_INLINE void operator()(V gradient, V& var, V& accumulator) const {
     if (kAccumulates) accumulator = hn::MulAdd(gradient, gradient, accumulator);
-    var = hn::NegMulAdd(rate, hn::Div(gradient, hn::Sqrt(accumulator)), var);
+    var = hn::NegMulAdd(rate, divide_by_root(gradient, hn::Sqrt(accumulator)), var);
   }
 
   V rate;
