@@ -1,0 +1,21 @@
+add_library(sluice_example OBJECT support/example.cc)
+sluice_set_warnings(sluice_example)
+target_compile_features(sluice_example PUBLIC cxx_std_20)
+target_include_directories(sluice_example PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(sluice_example PUBLIC absl::flags absl::flags_parse absl::flags_usage)
+
+# <name>.cc is the program <name>. Further arguments are libraries to link.
+function(sluice_add_example name)
+  sluice_add_program(${name} SOURCES ${name}.cc LIBRARIES sluice_example sluice::sluice ${ARGN})
+endfunction()
+
+sluice_add_example(basics)
+sluice_add_example(save_restore)
+sluice_add_example(gan)
+sluice_add_example(physics_informed)
+if(SLUICE_BUILD_IO)
+  sluice_add_example(mnist_softmax sluice::io)
+  sluice_add_example(mnist_small_cnn sluice::io)
+  sluice_add_example(mnist_deep_cnn sluice::io)
+  sluice_add_example(mnist_resnet sluice::io)
+endif()

@@ -21,7 +21,8 @@ using Scalars = decltype(UpdateOperands::scalars);
 using simd::splat;
 
 /// `a / b` for a positive `b` that is a square root. Both would queue for the one divider, which
-/// holds Adam below the speed of the cache. A 14-bit reciprocal and one Newton step are as accurate.
+/// holds Adam below the speed of the cache. A 14-bit reciprocal and one Newton step are as
+/// accurate.
 template <class V>
 HWY_INLINE V divide_by_root(V a, V b) {
   if constexpr (HWY_TARGET <= HWY_AVX3 && std::is_same_v<hn::TFromV<V>, float>) {
