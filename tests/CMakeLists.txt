@@ -16,3 +16,5 @@ function(sluice_add_tests folder)
 endfunction()
 
 sluice_add_tests(core)
+sluice_add_tests(layers)
+sluice_add_tests(train)
