@@ -14,6 +14,12 @@ void add_logic_ops(OpTable& table);
 void add_basic_ops(OpTable& table);
 void add_branch_ops(OpTable& table);
 void add_matmul_ops(OpTable& table);
+void add_reduction_ops(OpTable& table);
+void add_scan_ops(OpTable& table);
+void add_segment_sum_ops(OpTable& table);
+void add_ranking_ops(OpTable& table);
+void add_softmax_ops(OpTable& table);
+void add_random_ops(OpTable& table);
 void add_variable_ops(OpTable& table);
 void add_padded_constant_op(OpTable& table);
 
@@ -28,6 +34,12 @@ void add_builtin_ops(OpTable& table) {
   add_basic_ops(table);
   add_branch_ops(table);
   add_matmul_ops(table);
+  add_reduction_ops(table);
+  add_scan_ops(table);
+  add_segment_sum_ops(table);
+  add_ranking_ops(table);
+  add_softmax_ops(table);
+  add_random_ops(table);
   add_variable_ops(table);
   add_padded_constant_op(table);
 }

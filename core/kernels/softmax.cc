@@ -1,0 +1,141 @@
+#include "sluice/core/kernels/softmax.h"
+
+#include <algorithm>
+#include <cmath>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "sluice/core/kernels/softmax.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "sluice/core/kernels/fold-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace sluice::kernels::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <class Function>
+fold::Vector<double> lane_by_lane(fold::Vector<double> v, const Function& function) {
+  double lanes[fold::kLanes<double>];
+  hn::StoreU(v, hn::ScalableTag<double>(), lanes);
+  for (double& lane : lanes) lane = function(lane);
+  return hn::LoadU(hn::ScalableTag<double>(), lanes);
+}
+
+fold::Vector<float> exp_of(fold::Vector<float> x) { return simd::exp(x); }
+fold::Vector<float> log_of(fold::Vector<float> x) { return simd::log(x); }
+fold::Vector<double> exp_of(fold::Vector<double> v) {
+  return lane_by_lane(v, [](double x) { return std::exp(x); });
+}
+fold::Vector<double> log_of(fold::Vector<double> v) {
+  return lane_by_lane(v, [](double x) { return std::log(x); });
+}
+
+/// The processor's own maximum. It may lose a NaN, which reaches the sum of the row all the same.
+struct Largest : fold::Max {
+  static double of(double a, double b) { return std::max(a, b); }
+  template <class V>
+  static V of(V a, V b) {
+    return hn::Max(a, b);
+  }
+};
+
+constexpr int64_t kMaxRows = 64;
+
+/// Takes each stage through a few rows before the next. Short rows then don't wait for their own
+/// results, and their logarithms and reciprocals share vectors.
+template <class T>
+HWY_FLATTEN void softmax_of_block(const SoftmaxRows& job, int64_t first, int64_t rows) {
+  const hn::ScalableTag<T> d;
+  const int64_t classes = job.classes;
+  const T* logits = static_cast<const T*>(job.logits) + first * classes;
+  T* out = static_cast<T*>(job.out) + first * classes;
+  const auto for_each_vector = [&](const auto& body) HWY_ATTR {
+    for (int64_t row = 0; row < rows; ++row) {
+      fold::for_vectors<T>(
+          classes, [&](int64_t i, auto lanes) HWY_ATTR { body(row, row * classes + i, lanes); });
+    }
+  };
+
+  T largest[kMaxRows], inverse_sum[kMaxRows], log_sum[kMaxRows];
+  const auto shifted = [&](int64_t row, int64_t at, auto lanes)
+                           HWY_ATTR { return lanes.load(logits + at) - hn::Set(d, largest[row]); };
+  for (int64_t row = 0; row < rows; ++row) {
+    largest[row] = fold::row<Largest>(logits + row * classes, classes);
+  }
+  for (int64_t row = 0; row < rows; ++row) {
+    log_sum[row] = fold::row<fold::Sum, T>(classes, [&](int64_t i, auto lanes) HWY_ATTR {
+      const auto power = exp_of(shifted(row, row * classes + i, lanes));
+      lanes.store(power, out + row * classes + i);
+      return power;
+    });
+  }
+  fold::for_vectors<T>(rows, [&](int64_t row, auto lanes) HWY_ATTR {
+    const auto sum = lanes.load(log_sum + row);
+    hn::StoreU(hn::Set(d, 1) / sum, d, inverse_sum + row);
+    if (job.result != SoftmaxRows::kProbabilities) hn::StoreU(log_of(sum), d, log_sum + row);
+  });
+
+  if (job.result == SoftmaxRows::kLogProbabilities) {
+    return for_each_vector([&](int64_t row, int64_t at, auto lanes) HWY_ATTR {
+      lanes.store(shifted(row, at, lanes) - hn::Set(d, log_sum[row]), out + at);
+    });
+  }
+  const T* labels = job.labels ? static_cast<const T*>(job.labels) + first * classes : nullptr;
+  T* losses = job.losses ? static_cast<T*>(job.losses) + first : nullptr;
+  if (job.result == SoftmaxRows::kCrossEntropy) {
+    for (int64_t row = 0; row < rows; ++row) {
+      losses[row] = fold::row<fold::Sum, T>(classes, [&](int64_t i, auto lanes) HWY_ATTR {
+        const int64_t at = row * classes + i;
+        return lanes.load(labels + at) * (hn::Set(d, log_sum[row]) - shifted(row, at, lanes));
+      });
+    }
+  } else if (job.result == SoftmaxRows::kSparseCrossEntropy) {
+    for (int64_t row = 0; row < rows; ++row) {
+      losses[row] = log_sum[row] - (losses[row] - largest[row]);
+    }
+  }
+
+  const auto result = [&](int64_t row, int64_t at, auto lanes) HWY_ATTR {
+    const auto probability = lanes.load(out + at) * hn::Set(d, inverse_sum[row]);
+    return labels ? probability - lanes.load(labels + at) : probability;
+  };
+  if (classes < fold::kLanes<T>) {
+    // A load that overlaps the masked store before it stalls, so all the loads come first.
+    const fold::FirstLanes<T> lanes{classes};
+    fold::Vector<T> results[kMaxRows];
+    for (int64_t row = 0; row < rows; ++row) results[row] = result(row, row * classes, lanes);
+    for (int64_t row = 0; row < rows; ++row) lanes.store(results[row], out + row * classes);
+  } else {
+    for_each_vector([&](int64_t row, int64_t at, auto lanes)
+                        HWY_ATTR { lanes.store(result(row, at, lanes), out + at); });
+  }
+}
+
+void softmax_of_rows(const SoftmaxRows& job, int64_t first, int64_t last) {
+  constexpr int64_t kElementsInCache = 2048;
+  const int64_t block =
+      std::clamp<int64_t>(kElementsInCache / std::max<int64_t>(job.classes, 1), 1, kMaxRows);
+  const auto compute = job.dtype == float32 ? softmax_of_block<float> : softmax_of_block<double>;
+  for (int64_t row = first; row < last; row += block) {
+    compute(job, row, std::min(block, last - row));
+  }
+}
+
+}  // namespace
+}  // namespace sluice::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace sluice::kernels {
+
+HWY_EXPORT(softmax_of_rows);
+
+void softmax(const SoftmaxRows& rows, int64_t first, int64_t last) {
+  HWY_DYNAMIC_DISPATCH(softmax_of_rows)(rows, first, last);
+}
+
+}  // namespace sluice::kernels
+#endif

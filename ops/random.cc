@@ -1,0 +1,352 @@
+#include "sluice/ops/random.h"
+
+#include <cmath>
+#include <numeric>
+#include <random>
+
+#include "sluice/core/kernels/philox.h"
+#include "sluice/ops/array.h"
+#include "sluice/ops/basic.h"
+#include "sluice/ops/math.h"
+#include "sluice/ops/op_support.h"
+#include "sluice/ops/reductions/axes.h"
+
+namespace sluice {
+namespace {
+
+using kernels::kBlocksPerValue;
+using kernels::Philox;
+
+/// One op's stream in one session.
+class Stream {
+ public:
+  explicit Stream(const Binding& b)
+      : seed_(b.attr<int64_t>("seed", 0)),
+        seed2_(b.attr<int64_t>("seed2", 0)),
+        position_(&b.counter()),
+        drawn_seed_(seed_ == 0 && seed2_ == 0 ? &b.counter(":seed") : nullptr) {}
+
+  /// Takes the next `blocks` for one run.
+  Philox take(uint64_t blocks) const {
+    return {static_cast<uint64_t>(drawn_seed_ ? drawn_seed() : seed_),
+            static_cast<uint64_t>(seed2_),
+            static_cast<uint64_t>(position_->fetch_add(static_cast<int64_t>(blocks)))};
+  }
+
+ private:
+  /// An op without seeds draws one at its first run. It is kept as a counter, so that a checkpoint
+  /// resumes this stream too.
+  int64_t drawn_seed() const {
+    if (int64_t none = 0; *drawn_seed_ == none) {
+      std::random_device entropy;
+      drawn_seed_->compare_exchange_strong(none,
+                                           std::uniform_int_distribution<int64_t>(1)(entropy));
+    }
+    return *drawn_seed_;
+  }
+
+  int64_t seed_;
+  int64_t seed2_;
+  std::atomic<int64_t>* position_;
+  std::atomic<int64_t>* drawn_seed_;
+};
+
+/// Fills output 0 through `draw(args, start, first, last)`. `cost` is as for `rows_per_thread`.
+template <class Draw>
+Kernel drawing_kernel(const Binding& b, int64_t cost, Draw draw) {
+  return {[=, stream = Stream(b), size = b.output_size()](const KernelArgs& args) {
+    const Philox start = stream.take(size * kBlocksPerValue);
+    const int parts = args.workers.parts_for(size, rows_per_thread(1, cost));
+    args.workers.run(parts, [&](int part) {
+      const Range share = Range::share(size, part, parts, 128);
+      draw(args, start, share.begin, share.end);
+    });
+  }};
+}
+
+template <class T>
+using DrawFloats = void (*)(const Philox&, int64_t, int64_t, T*);
+
+OpDef distribution_op(const std::string& name, int64_t cost, DrawFloats<float> floats,
+                      DrawFloats<double> doubles) {
+  return {.name = name,
+          .inputs = {{"shape", "T", kIndices}},
+          .traits = kStateful,
+          .infer =
+              [](Inference& c) {
+                const DType dtype = c.attr<DType>("dtype");
+                require(dtype.is_floating(), "dtype must be float32 or float64, not ", dtype);
+                c.output(dtype, c.as_shape(0));
+              },
+          .gradient = no_gradient,
+          .bind =
+              [=](const Binding& b) {
+                const bool is_wide = b.output_dtype() == float64;
+                return drawing_kernel(
+                    b, cost,
+                    [=](const KernelArgs& args, const Philox& start, int64_t first, int64_t last) {
+                      is_wide ? doubles(start, first, last, args.out<double>())
+                              : floats(start, first, last, args.out<float>());
+                    });
+              }};
+}
+
+void infer_uniform_int(Inference& c) {
+  require(c.shape(1).is_compatible_with({}) && c.shape(2).is_compatible_with({}),
+          "minval and maxval must be scalars, but their shapes are ", c.shape(1), " and ",
+          c.shape(2));
+  c.output(c.dtype(1), c.as_shape(0));
+}
+
+Kernel bind_uniform_int(const Binding& b) {
+  return visit_indices(b.output_dtype(), [&]<class T>() {
+    return drawing_kernel(
+        b, 32, [](const KernelArgs& args, const Philox& start, int64_t first, int64_t last) {
+          const T low = *args.in<T>(1);
+          const T high = *args.in<T>(2);
+          require(low < high, "minval must be less than maxval, but they are ", low, " and ", high);
+          kernels::draw_integers(start, first, last, low, high, args.out<T>());
+        });
+  });
+}
+
+void infer_multinomial(Inference& c) {
+  const Shape logits = c.shape(0).with_rank(2);
+  require(logits[1] != 0, "there are no classes to draw from: the logits are ", logits);
+  const auto samples = scalar_input(c, 1, "num_samples");
+  require(samples.value_or(0) >= 0, "num_samples is negative: ", samples.value_or(0));
+  const DType dtype = c.attr<DType>("output_dtype", int64);
+  require(kIndices.contains(dtype), "output_dtype must be int32 or int64, not ", dtype);
+  c.output(dtype, {logits[0], samples.value_or(None)});
+}
+
+/// The running sums of the classes' weights. A logit that isn't finite has no weight.
+template <class T>
+void accumulate_weights(std::span<const T> logits, double* sums) {
+  double largest = -HUGE_VAL;
+  for (const double logit : logits) {
+    if (std::isfinite(logit)) largest = std::max(largest, logit);
+  }
+  require(std::isfinite(largest), "a row has no finite logit to draw from; its first is ",
+          logits.front());
+  double total = 0;
+  for (const double logit : logits) {
+    if (std::isfinite(logit)) total += std::exp(logit - largest);
+    *sums++ = total;
+  }
+}
+
+Kernel bind_multinomial(const Binding& b) {
+  const int64_t rows = b.shape(0)[0];
+  const size_t classes = b.shape(0)[1];
+  const int64_t samples = b.output_shape()[1];
+  const int64_t words = rows * round_up(samples, 4) * (b.dtype(0) == float64 ? 2 : 1);
+  return {[=, stream = Stream(b), dtype = b.dtype(0),
+           index_type = b.output_dtype()](const KernelArgs& args) {
+            kernels::PhiloxReader reader(stream.take(words * kBlocksPerValue));
+            auto* sums = args.scratch<double>();
+            for (int64_t row = 0; row < rows; ++row) {
+              visit_floats(dtype, [&]<class T>() {
+                accumulate_weights<T>({args.in<T>(0) + row * classes, classes}, sums);
+              });
+              visit_indices(index_type, [&]<class Index>() {
+                std::generate_n(args.out<Index>() + row * samples, samples, [&] {
+                  const double point = reader.uniform<double>() * sums[classes - 1];
+                  return std::upper_bound(sums, sums + classes - 1, point) - sums;
+                });
+              });
+            }
+          },
+          classes * sizeof(double)};
+}
+
+Kernel bind_shuffle(const Binding& b) {
+  const int64_t rows = b.shape(0).rank() == 0 ? 1 : b.shape(0)[0];
+  const size_t row_bytes = byte_size(b.dtype(0), b.shape(0)) / rows;
+  return {[=, stream = Stream(b)](const KernelArgs& args) {
+            kernels::PhiloxReader reader(stream.take(ceil_div(rows - 1, 4)));
+            auto* order = args.scratch<int64_t>();
+            std::iota(order, order + rows, 0);
+            for (int64_t i = 0; i < rows; ++i) {
+              if (i + 1 < rows) std::swap(order[i], order[i + reader.word() % (rows - i)]);
+              std::copy_n(args.in(0) + order[i] * row_bytes, row_bytes, args.out() + i * row_bytes);
+            }
+          },
+          rows * sizeof(int64_t)};
+}
+
+/// FNV-1a, because the standard library's hash may differ from one build to the next.
+uint32_t stable_hash(std::string_view text) {
+  uint32_t hash = 2166136261;
+  for (const unsigned char letter : text) hash = (hash ^ letter) * 16777619;
+  return hash;
+}
+
+/// Adds a random op to the default graph, with its `seed` and `seed2`. Where the op has a seed of
+/// its own they are the same as TensorFlow's.
+Tensor apply_random_op(const std::string& type, const std::vector<Input>& inputs, Attrs attrs,
+                       std::optional<int64_t> op_seed, const std::string& name = {}) {
+  constexpr int64_t kDefaultGraphSeed = 87654321;
+  const auto reduced = [](int64_t seed) { return (seed % INT32_MAX + INT32_MAX) % INT32_MAX; };
+  const Graph graph = get_default_graph();
+  int64_t seed = 0;
+  int64_t seed2 = 0;
+  if (op_seed || graph.seed()) {
+    seed = reduced(graph.seed().value_or(kDefaultGraphSeed));
+    seed2 = reduced(op_seed.value_or(stable_hash(graph.unique_name(type, false))));
+    // Two zeros would mean that there is no seed.
+    if (seed == 0 && seed2 == 0) seed2 = INT32_MAX;
+  }
+  attrs.set({"seed", seed});
+  attrs.set({"seed2", seed2});
+  return apply_op(type, inputs, std::move(attrs), name);
+}
+
+Tensor shape_tensor(const Input& shape) {
+  return convert_to_tensor(shape, shape.is_given() ? DType() : int32, "shape");
+}
+
+Tensor parameter(const Input& value, int fallback, DType dtype, const std::string& name) {
+  return convert_to_tensor(value.is_given() ? value : fallback, dtype, name);
+}
+
+Tensor scaled_normal(const std::string& type, const std::string& default_name, const Input& shape,
+                     const RandomNormalOptions& options) {
+  const OpScope scope(options.name, default_name, {shape, options.mean, options.stddev});
+  const Tensor sizes = shape_tensor(shape);
+  const Tensor mean = parameter(options.mean, 0, options.dtype, "mean");
+  const Tensor stddev = parameter(options.stddev, 1, options.dtype, "stddev");
+  const Tensor standard = apply_random_op(type, {sizes}, {{"dtype", options.dtype}}, options.seed);
+  return add(standard * stddev, mean, scope.name());
+}
+
+/// The share to keep or drop, checked now if it is known and otherwise in each run.
+Tensor checked_share(const Tensor& share, bool is_rate) {
+  const std::string rule = is_rate ? "dropout's rate must be in [0, 1), but it is"
+                                   : "dropout's keep_prob must be in (0, 1], but it is";
+  require(share.shape().is_compatible_with({}), rule, " a tensor of shape ", share.shape());
+  const Array& known = constant_value(share);
+  if (known.has_value()) {
+    const auto value = known.item<double>();
+    require(is_rate ? value >= 0 && value < 1 : value > 0 && value <= 1, rule, " ", value);
+    return share;
+  }
+  const Tensor above = is_rate ? share >= 0 : share > 0;
+  const Tensor in_range = above & (is_rate ? share < 1 : share <= 1);
+  const Scope checked = control_dependencies({Assert(in_range, {rule, share})});
+  return identity(share);
+}
+
+/// A size of `None` stands for the input's own.
+Tensor noise_sizes(const Tensor& input, const Input& noise_shape) {
+  Tensor sizes = shape_tensor(noise_shape);
+  const Array& known = constant_value(sizes);
+  if (!known.has_value() || std::ranges::count(known.to_vector<int64_t>(), None) == 0) return sizes;
+  const Tensor own = shape(input, {.out_type = sizes.dtype()});
+  return where(equal(sizes, None), own, sizes);
+}
+
+}  // namespace
+
+void add_random_ops(OpTable& table) {
+  using namespace kernels;
+  table.add(distribution_op("RandomUniform", 2, draw_uniform<float>, draw_uniform<double>));
+  table.add(distribution_op("RandomStandardNormal", 8, draw_normal<float>, draw_normal<double>));
+  table.add(distribution_op("TruncatedNormal", 64, draw_truncated_normal<float>,
+                            draw_truncated_normal<double>));
+  table.add({.name = "RandomUniformInt",
+             .inputs = {{"shape", "T", kIndices},
+                        {"minval", "Tout", kIndices},
+                        {"maxval", "Tout", kIndices}},
+             .traits = kStateful | kChecksValues,
+             .infer = infer_uniform_int,
+             .gradient = no_gradient,
+             .bind = bind_uniform_int});
+  table.add({.name = "Multinomial",
+             .inputs = {{"logits", "T", kFloats}, {"num_samples", "", int32}},
+             .traits = kStateful | kChecksValues,
+             .infer = infer_multinomial,
+             .gradient = no_gradient,
+             .bind = bind_multinomial});
+  table.add({.name = "RandomShuffle",
+             .inputs = {{"value", "T"}},
+             .traits = kStateful,
+             .infer = infer_like_input,
+             .gradient = no_gradient,
+             .bind = bind_shuffle});
+}
+
+Tensor random_uniform(const Input& shape, const RandomUniformOptions& options) {
+  const OpScope scope(options.name, "random_uniform", {shape, options.minval, options.maxval});
+  require(options.dtype.is_floating() || options.maxval.is_given(),
+          "random_uniform needs a maxval to draw ", options.dtype, " values");
+  const Tensor sizes = shape_tensor(shape);
+  const Tensor low = parameter(options.minval, 0, options.dtype, "min");
+  const Tensor high = parameter(options.maxval, 1, options.dtype, "max");
+  if (!options.dtype.is_floating()) {
+    return apply_random_op("RandomUniformInt", {sizes, low, high}, {}, options.seed, scope.name());
+  }
+  const Tensor unit =
+      apply_random_op("RandomUniform", {sizes}, {{"dtype", options.dtype}}, options.seed);
+  return add(unit * (high - low), low, scope.name());
+}
+
+Tensor random_uniform(const Input& shape, const Input& minval, const Input& maxval, DType dtype) {
+  return random_uniform(shape, {.minval = minval, .maxval = maxval, .dtype = dtype});
+}
+
+Tensor random_normal(const Input& shape, const RandomNormalOptions& options) {
+  return scaled_normal("RandomStandardNormal", "random_normal", shape, options);
+}
+
+Tensor random_normal(const Input& shape, const Input& mean, const Input& stddev) {
+  return random_normal(shape, {.mean = mean, .stddev = stddev});
+}
+
+Tensor truncated_normal(const Input& shape, const RandomNormalOptions& options) {
+  return scaled_normal("TruncatedNormal", "truncated_normal", shape, options);
+}
+
+Tensor truncated_normal(const Input& shape, const Input& mean, const Input& stddev) {
+  return truncated_normal(shape, {.mean = mean, .stddev = stddev});
+}
+
+Tensor multinomial(const Input& logits, const Input& num_samples,
+                   const MultinomialOptions& options) {
+  const OpScope scope(options.name, "multinomial", {logits, num_samples});
+  return apply_random_op("Multinomial", {logits, num_samples},
+                         {{"output_dtype", options.output_dtype}}, options.seed);
+}
+
+Tensor random_shuffle(const Input& value, const ShuffleOptions& options) {
+  const Tensor rows = convert_to_tensor(value);
+  const Scope graph = rows.graph().as_default();
+  return apply_random_op("RandomShuffle", {rows}, {}, options.seed, options.name);
+}
+
+Tensor nn::dropout(const Input& x, const DropoutOptions& options) {
+  const OpScope scope(options.name, "dropout", {x});
+  const Input& given = either(options.keep_prob, options.rate, "keep_prob and rate");
+  require(given.is_given(), "dropout needs a keep_prob or a rate");
+  Tensor input = convert_to_tensor(x, {}, "x");
+  const DType dtype = input.dtype();
+  require(dtype.is_floating(), "dropout scales its input, so it needs floats, not ", dtype);
+
+  const bool is_rate = options.rate.is_given();
+  const Tensor share =
+      checked_share(convert_to_tensor(given, dtype, is_rate ? "rate" : "keep_prob"), is_rate);
+  const Array& known = constant_value(share);
+  if (known.has_value() && known.item<double>() == (is_rate ? 0 : 1)) return input;
+
+  const Tensor sizes =
+      options.noise_shape.is_given() ? noise_sizes(input, options.noise_shape) : shape(input);
+  const Tensor noise = apply_random_op("RandomUniform", {sizes}, {{"dtype", dtype}}, options.seed);
+  const Tensor rest = 1 - share;
+  const Tensor is_kept = noise >= (is_rate ? share : rest);
+  const Tensor scale = 1 / (is_rate ? rest : share);
+  Tensor result = input * (cast(is_kept, dtype) * scale);
+  result.set_shape(input.shape());
+  return result;
+}
+
+}  // namespace sluice
