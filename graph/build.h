@@ -25,6 +25,9 @@ Tensor apply_op(std::string_view type, const std::vector<Input>& inputs, Attrs a
 /// it. Inputs may name any output of such a node.
 Node& add_imported_node(const Graph& graph, Node node);
 
+/// The graph of the first tensor among `inputs`, or the default one.
+Graph graph_of(const std::vector<Input>& inputs);
+
 /// `name`, or `fallback` if that is empty.
 inline std::string name_or(const std::string& name, std::string_view fallback) {
   return name.empty() ? std::string(fallback) : name;

@@ -45,6 +45,8 @@ struct Step {
   /// The node that it came from, for names and errors.
   const Node* origin = nullptr;
   bool removed = false;
+  /// Above the level of every step that it needs, which keeps searches short.
+  int level = 0;
 };
 
 /// What the planner works on: pure data flow in which every shape is known. Variables, control
@@ -97,7 +99,10 @@ class Flow {
   struct Sharing;
 
   Value* add_value(const TensorInfo& info);
+  std::vector<Value*> fold(const OpDef& def, const std::vector<Value*>& inputs, const Attrs& attrs,
+                           const std::vector<TensorInfo>& outputs);
   void remove_if_unused(Step* step);
+  static void raise_users(Step& step);
 
   Device device_;
   std::deque<Value> values_;

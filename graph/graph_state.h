@@ -29,7 +29,7 @@ struct VariableParts {
 /// What a `Graph` is a handle to.
 struct GraphState : std::enable_shared_from_this<GraphState> {
   /// Takes a finished node and gives it its id. Throws if the name is taken or the graph is final.
-  Node& insert(Node node);
+  Node& insert(Node&& node);
   Node* find(const std::string& name) const;
 
   /// State that a higher layer keeps per graph, such as variable scopes. It must hold `Output`s,

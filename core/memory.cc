@@ -1,0 +1,48 @@
+#include "sluice/core/memory.h"
+
+#include <sys/mman.h>
+
+#include <array>
+#include <cstdlib>
+
+#include "sluice/core/errors.h"
+
+namespace sluice {
+namespace {
+
+constexpr size_t kHugePage = size_t{2} << 20;
+
+// Scalars and short vectors share one allocation with their reference count.
+struct alignas(16) SmallBuffer {
+  std::array<std::byte, kAlignment> bytes;
+};
+
+}  // namespace
+
+size_t byte_size(DType dtype, const Shape& shape) {
+  require(shape.is_fully_defined(), "an array needs every size, but its shape is ", shape);
+  const auto count = static_cast<size_t>(shape.num_elements());
+  require<errors::ResourceExhaustedError>(count <= kMaxTensorBytes / dtype.size(), "a ", dtype,
+                                          " tensor of shape ", shape,
+                                          " is above the limit of 1 TiB");
+  return count * dtype.size();
+}
+
+std::shared_ptr<std::byte> allocate(size_t bytes) {
+  if (bytes <= sizeof(SmallBuffer)) {
+    auto buffer = std::make_shared<SmallBuffer>();
+    std::byte* data = buffer->bytes.data();
+    return {std::move(buffer), data};
+  }
+  // Huge pages spare the TLB, and keep a weight matrix from colliding with itself in the caches,
+  // which are indexed by physical address.
+  const bool is_large = bytes >= kHugePage / 4;
+  const size_t alignment = is_large ? kHugePage : kAlignment;
+  void* data = std::aligned_alloc(alignment, round_up(bytes, alignment));
+  require<errors::ResourceExhaustedError>(data != nullptr, "out of memory: can't allocate ", bytes,
+                                          " bytes");
+  if (is_large) madvise(data, round_up(bytes, alignment), MADV_HUGEPAGE);
+  return {static_cast<std::byte*>(data), std::free};
+}
+
+}  // namespace sluice
