@@ -9,6 +9,7 @@
 #include "sluice/graph/kernel.h"
 #include "sluice/graph/op_def.h"
 #include "sluice/graph/scopes.h"
+#include "sluice/graph/variable_aliases.h"
 
 namespace sluice {
 namespace {
@@ -62,6 +63,9 @@ void apply_signature(Node& node) {
     const DType dtype = node.inputs[i].info().dtype;
     if (!arg.allowed.contains(dtype)) {
       fail("input '", arg.name, "' must be ", names_of(arg.allowed), ", not ", dtype);
+    }
+    if (arg.role != Arg::kValue && variable_behind(node.inputs[i]) == nullptr) {
+      fail("input '", arg.name, "' must be a variable, not ", node.inputs[i].node->label());
     }
     if (!shares_dtype(arg)) continue;
     if (!node.attrs.contains(arg.type_attr)) node.attrs.set({arg.type_attr, dtype});
@@ -153,13 +157,12 @@ void recognize_variable_parts(Node& node) {
   auto& variables = node.graph->variables;
   if (node.def != nullptr && node.def->has(kVariableHandle)) variables[&node] = {};
   if (node.inputs.empty()) return;
-  const Node* handle = node.inputs[0].node;
-  const auto variable = variables.find(handle);
+  const auto variable = variables.find(node.inputs[0].node);
   if (variable == variables.end()) return;
-  if (node.name == handle->name + "/Assign" && node.inputs.size() == 2) {
+  if (is_initializer(node)) {
     variable->second.initializer = &node;
     variable->second.initial_value = node.inputs[1];
-  } else if (node.name == handle->name + "/read" && node.type == "Identity") {
+  } else if (is_snapshot(node)) {
     variable->second.snapshot = {&node, 0};
   }
 }

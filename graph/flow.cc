@@ -22,20 +22,14 @@ std::vector<const TensorInfo*> infos_of(const std::vector<Info*>& values) {
   return {values.begin(), values.end()};
 }
 
-bool updates_variables(const OpDef& def) {
-  return std::ranges::any_of(def.inputs, [](const Arg& arg) { return arg.role >= Arg::kUpdated; });
-}
-
-// What an op that updates variables gives: their next values.
-std::vector<TensorInfo> next_values(const OpDef& def, const std::vector<Value*>& inputs) {
-  std::vector<TensorInfo> outputs;
-  const std::vector<const Arg*> args = args_of(def, inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (args[i]->role < Arg::kUpdated) continue;
-    const Value& like = *inputs[args[i]->role == Arg::kAssigned ? i + 1 : i];
-    outputs.push_back({.dtype = like.dtype, .shape = like.shape});
+std::vector<int> updated_inputs_of(const OpDef& def, size_t num_inputs) {
+  std::vector<int> updated;
+  if (std::ranges::count(def.inputs, Arg::kUpdated, &Arg::role) == 0) return updated;
+  const std::vector<const Arg*> args = args_of(def, num_inputs);
+  for (int i = 0; i < std::ssize(args); ++i) {
+    if (args[i]->role == Arg::kUpdated) updated.push_back(i);
   }
-  return outputs;
+  return updated;
 }
 
 std::vector<Array> run_once(const OpDef& def, const Attrs& attrs, const std::vector<Value*>& inputs,
@@ -130,15 +124,16 @@ std::vector<Value*> Flow::add_step(const OpDef& def, std::vector<Value*> inputs,
     throw needed;  // NOLINT(misc-throw-by-value-catch-by-reference)
   }
   if (def.has(kForwards)) return inputs;
-  const bool is_update = updates_variables(def);
-  const std::vector<TensorInfo> outputs =
-      is_update ? next_values(def, inputs) : std::move(inference.outputs());
+  std::vector<TensorInfo>& outputs = inference.outputs();
+  const std::vector<int> updated = updated_inputs_of(def, inputs.size());
+  if (!updated.empty()) outputs.clear();
+  for (int i : updated) outputs.push_back({.dtype = inputs[i]->dtype, .shape = inputs[i]->shape});
   if (!def.has(kDataDependentShape)) {
     for (const TensorInfo& output : outputs) byte_size(output.dtype, output.shape);
   }
   if (def.has(kReshapes) && outputs[0].shape == inputs[0]->shape) return {inputs[0]};
 
-  const bool is_pure = !is_update && !def.has(kStateful | kSideEffect);
+  const bool is_pure = updated.empty() && !def.has(kStateful | kSideEffect);
   std::vector<Step*>* alike = nullptr;
   if (is_pure) {
     if (std::vector<Value*> folded = fold(def, inputs, attrs, outputs); !folded.empty()) {
@@ -193,6 +188,7 @@ Step& Flow::add_exactly(const OpDef& def, std::vector<Value*> inputs, Attrs attr
   step.def = &def;
   step.attrs = std::move(attrs);
   step.inputs = std::move(inputs);
+  step.updated_inputs = updated_inputs_of(def, step.inputs.size());
   step.origin = origin_;
   for (Value* input : step.inputs) {
     input->users.push_back(&step);
@@ -289,6 +285,9 @@ std::vector<Step*> Flow::sorted_steps() {
       if (next_input < step->inputs.size()) {
         visit(step->inputs[next_input++]->producer);
       } else {
+        // The gaps leave room for the steps that rules add, so that levels seldom have to rise.
+        constexpr int kGap = 32;
+        step->level = kGap * static_cast<int>(sorted.size() + 1);
         sorted.push_back(step);
         path.pop_back();
       }

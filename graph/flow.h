@@ -42,6 +42,8 @@ struct Step {
   Attrs attrs;
   std::vector<Value*> inputs;
   std::vector<Value*> outputs;
+  /// For each output, the input that it is the next value of; empty unless the step updates.
+  std::vector<int> updated_inputs;
   /// The node that it came from, for names and errors.
   const Node* origin = nullptr;
   bool removed = false;

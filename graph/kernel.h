@@ -17,6 +17,7 @@
 
 namespace sluice {
 
+class Profiler;
 struct OpDef;
 
 /// Named positions that live in a session and are saved in its checkpoints, such as how far each
@@ -42,6 +43,8 @@ struct RunState {
 
   std::vector<Array> kept;
   std::optional<std::chrono::steady_clock::time_point> deadline;
+  /// Set while the run is being profiled.
+  Profiler* profiler = nullptr;
 };
 
 /// The memory that a kernel works on. Outputs start uninitialised and overlap no input, except that

@@ -17,8 +17,6 @@ class Binding;
 class Flow;
 class Inference;
 struct Kernel;
-struct Node;
-struct Output;
 struct Step;
 
 /// A set of dtypes.
@@ -88,6 +86,16 @@ enum Trait : uint32_t {
   kChecksValues = 1U << 7,
   /// Inference alone gives the result, from the inputs' shapes; no element is read.
   kReadsOnlyShapes = 1U << 8,
+
+  // Ops that the planner resolves itself.
+  /// Has a value only if it is fed.
+  kMustBeFed = 1U << 9,
+  /// Passes input 0 to the output that input 1 picks. Whatever needs the other output is skipped.
+  kSwitches = 1U << 10,
+  /// Passes on the one input that wasn't skipped, and its index.
+  kMerges = 1U << 11,
+  /// Says whether its variable has a value.
+  kAsksIfInitialized = 1U << 12,
 };
 
 /// How a step can run on a slice of its rows (its first axis, usually the batch).

@@ -6,6 +6,7 @@
 #include "sluice/graph/graph_state.h"
 #include "sluice/graph/runner.h"
 #include "sluice/graph/scopes.h"
+#include "sluice/graph/variable_aliases.h"
 
 namespace sluice {
 namespace {
@@ -39,14 +40,6 @@ Tensor create_variable(const Input& initial_value, const VariableOptions& option
   if (options.trainable) keys.push_back(GraphKeys::TRAINABLE_VARIABLES);
   for (const std::string& key : keys) add_to_collection(key, handle);
   return handle;
-}
-
-Tensor update(const Variable& variable, const std::string& op, const Input& value,
-              const std::string& name) {
-  if (!variable.is_resource()) return apply_op(op, {variable, value}, {}, name);
-  const Scope after =
-      control_dependencies({add_op(op + "VariableOp", {variable, value}, {}, name)});
-  return variable.read_value();
 }
 
 }  // namespace
@@ -93,7 +86,7 @@ Tensor Variable::initialized_value() const {
 Tensor Variable::value() const {
   if (is_resource()) return read_value();
   const Output& snapshot = parts_of(*this).snapshot;
-  return snapshot.node != nullptr ? snapshot.tensor() : *this;
+  return snapshot.node != nullptr ? snapshot.tensor() : Tensor(*this);
 }
 
 Tensor Variable::read_value() const {
@@ -102,15 +95,15 @@ Tensor Variable::read_value() const {
 }
 
 Tensor Variable::assign(const Input& value, const std::string& name) const {
-  return update(*this, "Assign", value, name);
+  return update_variable("Assign", *this, value, name);
 }
 
 Tensor Variable::assign_add(const Input& delta, const std::string& name) const {
-  return update(*this, "AssignAdd", delta, name);
+  return update_variable("AssignAdd", *this, delta, name);
 }
 
 Tensor Variable::assign_sub(const Input& delta, const std::string& name) const {
-  return update(*this, "AssignSub", delta, name);
+  return update_variable("AssignSub", *this, delta, name);
 }
 
 void Variable::load(const Array& value, Runner& session) const { session.load(*this, value); }

@@ -1,0 +1,44 @@
+#include "sluice/graph/traversal.h"
+
+#include <absl/container/flat_hash_set.h>
+
+#include <algorithm>
+
+#include "sluice/graph/op_def.h"
+
+namespace sluice {
+
+std::vector<Node*> ancestors(
+    std::vector<Node*> roots,
+    const std::function<void(const Node&, const std::function<void(Node*)>&)>& visit_needs) {
+  std::vector<Node*> found;
+  absl::flat_hash_set<const Node*> seen;
+  const std::function<void(Node*)> need = [&](Node* node) {
+    if (seen.insert(node).second) found.push_back(node);
+  };
+  std::ranges::for_each(roots, need);
+  // NOLINTNEXTLINE(modernize-loop-convert): the list grows as it is walked.
+  for (size_t i = 0; i < found.size(); ++i) visit_needs(*found[i], need);
+  std::ranges::sort(found, {}, &Node::id);
+  return found;
+}
+
+std::vector<Node*> data_ancestors(const std::vector<Output>& outputs) {
+  std::vector<Node*> roots(outputs.size());
+  std::ranges::transform(outputs, roots.begin(), &Output::node);
+  return ancestors(std::move(roots), [](const Node& node, const auto& need) {
+    for (const Output& input : node.inputs) need(input.node);
+  });
+}
+
+NodeForm stable_form_of(const Node& node) {
+  if (node.def != nullptr && node.def->stable_form) {
+    const Node& inner = *node.inputs[0].node;
+    if (inner.def != nullptr && inner.type == node.def->stable_form->inner) {
+      return {&get_op(node.def->stable_form->replacement), inner.inputs};
+    }
+  }
+  return {node.def, node.inputs};
+}
+
+}  // namespace sluice

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "sluice/graph/node.h"
+
+namespace sluice {
+
+/// `roots` and every node that `visit_needs` leads to from them, in the order of creation.
+/// `visit_needs(node, need)` calls `need` on each node that `node` needs.
+std::vector<Node*> ancestors(
+    std::vector<Node*> roots,
+    const std::function<void(const Node&, const std::function<void(Node*)>&)>& visit_needs);
+
+/// The nodes whose values go into `outputs`, in the order of creation.
+std::vector<Node*> data_ancestors(const std::vector<Output>& outputs);
+
+/// An op and what it is applied to.
+struct NodeForm {
+  const OpDef* def;
+  std::vector<Output> inputs;
+};
+
+/// How `node` is computed and differentiated: as written, or as its op's `stable_form` says.
+NodeForm stable_form_of(const Node& node);
+
+}  // namespace sluice

@@ -1,0 +1,55 @@
+#include "sluice/graph/variable_aliases.h"
+
+#include "sluice/graph/build.h"
+#include "sluice/graph/op_def.h"
+#include "sluice/graph/scopes.h"
+#include "sluice/graph/variable.h"
+
+namespace sluice {
+namespace {
+
+bool is_handle(const Node& node) { return node.def != nullptr && node.def->has(kVariableHandle); }
+
+bool is_named_after_its_variable(const Node& node, std::string_view suffix) {
+  if (node.def == nullptr || node.inputs.empty() || !is_handle(*node.inputs[0].node)) return false;
+  const std::string& variable = node.inputs[0].node->name;
+  return node.name.starts_with(variable) &&
+         std::string_view(node.name).substr(variable.size()) == suffix;
+}
+
+}  // namespace
+
+bool is_snapshot(const Node& node) {
+  return node.type == "Identity" && is_named_after_its_variable(node, "/read");
+}
+
+bool is_initializer(const Node& node) {
+  return is_named_after_its_variable(node, "/Assign") && node.def->inputs[0].role == Arg::kAssigned;
+}
+
+bool passes_variable_on(const Node& node) {
+  if (node.def == nullptr || node.inputs.empty()) return false;
+  if (node.def->has(kSwitches) || node.def->inputs[0].role >= Arg::kUpdated) return true;
+  const DType* type = std::get_if<DType>(node.attrs.find("T"));
+  const bool carries_handle =
+      node.type.starts_with("Ref") || (type != nullptr && *type == resource);
+  return is_snapshot(node) || (node.def->has(kForwards) && carries_handle);
+}
+
+Node* variable_behind(Output output) {
+  while (passes_variable_on(*output.node)) output = output.node->inputs[0];
+  return is_handle(*output.node) ? output.node : nullptr;
+}
+
+Tensor update_variable(const std::string& op, const Tensor& variable, const Input& value,
+                       const std::string& name, bool validate_shape) {
+  if (variable.node().type == "VarHandleOp") {
+    const Scope after =
+        control_dependencies({add_op(op + "VariableOp", {variable, value}, {}, name)});
+    return Variable::from_tensor(variable).read_value();
+  }
+  return apply_op(op, {variable, value},
+                  validate_shape ? Attrs() : Attrs{{"validate_shape", false}}, name);
+}
+
+}  // namespace sluice

@@ -1,0 +1,261 @@
+#include "sluice/session/planner/trace.h"
+
+#include <algorithm>
+
+#include "sluice/core/errors.h"
+#include "sluice/graph/graph_state.h"
+#include "sluice/graph/variable_aliases.h"
+#include "sluice/session/planner/register_state.h"
+#include "sluice/session/runtime/nan_check.h"
+
+namespace sluice {
+namespace {
+
+using enum RegisterState::Kind;
+
+std::string list_nodes(std::vector<const Node*> nodes) {
+  std::ranges::sort(nodes, {}, &Node::id);
+  nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
+  std::string text;
+  for (const Node* node : nodes) {
+    text += cat("\n  '", node->name, "' ", node->outputs[0].dtype, node->outputs[0].shape,
+                node->made_at());
+    const auto parts = node->graph->variables.find(node);
+    if (parts != node->graph->variables.end() && !parts->second.owner.empty()) {
+      text += ", owned by optimizer " + parts->second.owner;
+    }
+  }
+  return text;
+}
+
+class Tracer {
+ public:
+  Tracer(const Program& program, std::span<Array* const> arguments, const PlanOptions& options)
+      : program_(program),
+        options_(options),
+        flow_(options.device),
+        registers_(program.num_registers) {
+    for (size_t i = 0; i < arguments.size(); ++i) accept(program.parameters[i], *arguments[i]);
+    for (const Preset& preset : program.presets) {
+      Value* constant = preset.constant.has_value() ? flow_.constant(preset.constant) : nullptr;
+      registers_[preset.target] =
+          preset.same_as != kNoRegister
+              ? registers_[preset.same_as]
+              : RegisterState{preset.is_skipped ? kSkipped : kKnown, constant};
+    }
+  }
+
+  std::variant<Traced, Staged> run() && {
+    for (const Instruction& instruction : program_.instructions) {
+      try {
+        trace(instruction);
+      } catch (errors::OpError& error) {
+        error.add_context(instruction.node->label() + ": ", instruction.node->made_at());
+        throw;
+      }
+    }
+    for (const Program::Result& result : program_.results)
+      note_if_uninitialized(read(result.operand));
+    refuse_if_anything_is_missing();
+    if (std::ranges::any_of(registers_, &RegisterState::is_awaited)) {
+      return cut_into_stages(program_, registers_);
+    }
+    return finish();
+  }
+
+ private:
+  void accept(const Program::Parameter& parameter, const Array& argument) {
+    RegisterState& state = registers_[parameter.target];
+    if (!argument.has_value()) {
+      state = {kUninitialized, flow_.add_argument({}, {}), parameter.variable};
+      return;
+    }
+    state = {kKnown, flow_.add_argument(argument.dtype(), argument.shape())};
+    if (parameter.is_keyed) state.value = flow_.constant(argument.copy());
+  }
+
+  RegisterState read(const Operand& operand) const {
+    if (operand.gate != kNoRegister && registers_[operand.gate].kind > kUnsized) {
+      return {registers_[operand.gate].kind};
+    }
+    return registers_[operand.value];
+  }
+
+  void note_if_uninitialized(const RegisterState& state) {
+    if (state.kind == kUninitialized) uninitialized_.push_back(state.variable);
+  }
+
+  // Leaves the instruction out of this flow. A skipped write leaves its variables as they were.
+  void leave_out(const Instruction& instruction, RegisterState::Kind why) {
+    registers_[instruction.done] = {why};
+    for (size_t i = 0; i < instruction.outputs.size(); ++i) {
+      const bool is_skipped_write = why == kSkipped && !instruction.written_inputs.empty();
+      registers_[instruction.outputs[i]] =
+          is_skipped_write ? registers_[instruction.inputs[instruction.written_inputs[i]].value]
+                           : RegisterState{why};
+      registers_[instruction.outputs[i]].is_awaited = false;
+    }
+  }
+
+  void give(const Instruction& instruction, std::vector<RegisterState> outputs) {
+    registers_[instruction.done] = {kKnown};
+    for (size_t i = 0; i < instruction.outputs.size(); ++i) {
+      outputs.at(i).is_awaited = false;
+      registers_[instruction.outputs[i]] = outputs[i];
+    }
+  }
+
+  RegisterState known(const Array& value) { return {kKnown, flow_.constant(value)}; }
+
+  void trace(const Instruction& instruction) {
+    const OpDef& def = *instruction.def;
+    if (def.has(kMustBeFed)) {
+      unfed_.push_back(instruction.node);
+      return leave_out(instruction, kMissing);
+    }
+    std::vector<RegisterState> inputs;
+    inputs.reserve(instruction.inputs.size());
+    for (const Operand& input : instruction.inputs) inputs.push_back(read(input));
+    if (def.has(kMerges)) return trace_merge(instruction, inputs);
+
+    RegisterState::Kind worst = kKnown;
+    for (const RegisterState& input : inputs) worst = std::max(worst, input.kind);
+    for (Register control : instruction.controls) worst = std::max(worst, registers_[control].kind);
+    if (worst == kSkipped) return leave_out(instruction, kSkipped);
+
+    // Asking for every predicate and shape that is in sight keeps the stages few.
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const bool is_predicate = def.has(kSwitches) && i == 1;
+      if (inputs[i].kind == kUnsized ||
+          (is_predicate && inputs[i].kind == kKnown && !inputs[i].value->is_constant())) {
+        registers_[instruction.inputs[i].value].is_awaited = true;
+        worst = std::max(worst, kDeferred);
+      }
+    }
+    if (worst == kDeferred) return leave_out(instruction, kDeferred);
+
+    const bool assigns = !def.inputs.empty() && def.inputs[0].role == Arg::kAssigned;
+    const bool ignores_first =
+        assigns || def.has(kSwitches | kAsksIfInitialized) || is_snapshot(*instruction.node);
+    for (size_t i = ignores_first ? 1 : 0; i < inputs.size(); ++i) {
+      note_if_uninitialized(inputs[i]);
+      if (inputs[i].kind == kUninitialized) worst = kMissing;
+    }
+    if (worst == kMissing) return leave_out(instruction, kMissing);
+
+    if (def.has(kSwitches)) {
+      const bool picks_second = inputs[1].value->value.item<bool>();
+      give(instruction, picks_second ? std::vector{RegisterState{kSkipped}, inputs[0]}
+                                     : std::vector{inputs[0], RegisterState{kSkipped}});
+    } else if (def.has(kAsksIfInitialized)) {
+      give(instruction, {known(inputs[0].kind == kKnown)});
+    } else if (assigns) {
+      trace_assignment(instruction, inputs[0], inputs[1]);
+    } else if (ignores_first) {
+      give(instruction, inputs);
+    } else {
+      trace_step(instruction, inputs);
+    }
+  }
+
+  void trace_merge(const Instruction& instruction, const std::vector<RegisterState>& inputs) {
+    for (Register control : instruction.controls) {
+      if (registers_[control].kind == kDeferred) return leave_out(instruction, kDeferred);
+    }
+    if (std::ranges::count(inputs, kDeferred, &RegisterState::kind) > 0) {
+      return leave_out(instruction, kDeferred);
+    }
+    for (int i = 0; i < std::ssize(inputs); ++i) {
+      if (inputs[i].kind == kSkipped) continue;
+      note_if_uninitialized(inputs[i]);
+      return give(instruction, {inputs[i], known(i)});
+    }
+    leave_out(instruction, kSkipped);
+  }
+
+  // An assignment moves no data: the value simply is the variable from here on.
+  void trace_assignment(const Instruction& instruction, const RegisterState& variable,
+                        const RegisterState& value) {
+    const TensorInfo* before =
+        variable.kind == kKnown ? variable.value : variable.variable->outputs.data();
+    Inference inference(instruction.node->attrs, {before, value.value});
+    instruction.def->infer(inference);
+    give(instruction, {value});
+  }
+
+  void trace_step(const Instruction& instruction, const std::vector<RegisterState>& inputs) {
+    std::vector<Value*> values(inputs.size());
+    std::ranges::transform(inputs, values.begin(), &RegisterState::value);
+    flow_.set_origin(instruction.node);
+    std::vector<RegisterState> outputs;
+    try {
+      for (Value* output : flow_.add_step(*instruction.def, values, instruction.node->attrs)) {
+        const bool is_unsized =
+            output->producer != nullptr && output->producer->def->has(kDataDependentShape);
+        outputs.push_back({is_unsized ? kUnsized : kKnown, output});
+        if (options_.check_nans && !values.empty() && output->is_constant())
+          refuse_nan(output->value);
+      }
+    } catch (const ValuesNeeded& needed) {
+      bool is_among_inputs = false;
+      for (size_t i = 0; i < values.size(); ++i) {
+        if (std::ranges::count(needed.values, values[i]) == 0) continue;
+        is_among_inputs = registers_[instruction.inputs[i].value].is_awaited = true;
+      }
+      require<errors::InternalError>(is_among_inputs,
+                                     "its lowering needs a value that it computes itself");
+      return leave_out(instruction, kDeferred);
+    }
+    give(instruction, std::move(outputs));
+  }
+
+  void refuse_if_anything_is_missing() const {
+    std::string variables;
+    if (!uninitialized_.empty()) {
+      variables =
+          "these variables are uninitialized; run an initializer that was made after them, or "
+          "restore them:" +
+          list_nodes(uninitialized_);
+    }
+    if (!unfed_.empty()) {
+      fail("these placeholders must be fed:", list_nodes(unfed_), variables.empty() ? "" : "\nand ",
+           variables);
+    }
+    require<errors::FailedPreconditionError>(variables.empty(), variables);
+  }
+
+  Traced finish() {
+    for (const Program::Result& result : program_.results) {
+      const RegisterState state = read(result.operand);
+      if (state.kind == kSkipped) {
+        fail("can't fetch ", result.node->label(),
+             ": it is in a branch that this run doesn't take");
+      }
+      flow_.add_result(state.value);
+    }
+    std::vector<int> updated;
+    for (const Program::Update& update : program_.updates) {
+      Value* value = registers_[update.value].value;
+      if (value == flow_.arguments()[update.parameter]) continue;
+      flow_.add_result(value);
+      updated.push_back(update.parameter);
+    }
+    return {std::move(flow_), std::move(updated)};
+  }
+
+  const Program& program_;
+  const PlanOptions& options_;
+  Flow flow_;
+  std::vector<RegisterState> registers_;
+  std::vector<const Node*> unfed_;
+  std::vector<const Node*> uninitialized_;
+};
+
+}  // namespace
+
+std::variant<Traced, Staged> trace(const Program& program, std::span<Array* const> arguments,
+                                   const PlanOptions& options) {
+  return Tracer(program, arguments, options).run();
+}
+
+}  // namespace sluice
