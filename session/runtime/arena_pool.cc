@@ -1,5 +1,7 @@
 #include "sluice/session/runtime/arena_pool.h"
 
+#include <algorithm>
+
 #include "sluice/core/memory.h"
 
 namespace sluice {
