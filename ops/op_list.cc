@@ -20,6 +20,9 @@ void add_segment_sum_ops(OpTable& table);
 void add_ranking_ops(OpTable& table);
 void add_softmax_ops(OpTable& table);
 void add_random_ops(OpTable& table);
+void add_batch_norm_ops(OpTable& table);
+void add_channel_step_ops(OpTable& table);
+void add_lrn_ops(OpTable& table);
 void add_variable_ops(OpTable& table);
 void add_padded_constant_op(OpTable& table);
 
@@ -40,6 +43,9 @@ void add_builtin_ops(OpTable& table) {
   add_ranking_ops(table);
   add_softmax_ops(table);
   add_random_ops(table);
+  add_batch_norm_ops(table);
+  add_channel_step_ops(table);
+  add_lrn_ops(table);
   add_variable_ops(table);
   add_padded_constant_op(table);
 }
