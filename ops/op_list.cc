@@ -24,6 +24,18 @@ void add_batch_norm_ops(OpTable& table);
 void add_channel_step_ops(OpTable& table);
 void add_lrn_ops(OpTable& table);
 void add_variable_ops(OpTable& table);
+void add_block_ops(OpTable& table);
+void add_concat_ops(OpTable& table);
+void add_dataset_ops(OpTable& table);
+void add_image_ops(OpTable& table);
+void add_creation_ops(OpTable& table);
+void add_gather_ops(OpTable& table);
+void add_pad_ops(OpTable& table);
+void add_reorder_ops(OpTable& table);
+void add_selection_ops(OpTable& table);
+void add_shape_ops(OpTable& table);
+void add_slice_ops(OpTable& table);
+void add_strided_slice_ops(OpTable& table);
 void add_padded_constant_op(OpTable& table);
 
 void add_builtin_ops(OpTable& table) {
@@ -47,6 +59,18 @@ void add_builtin_ops(OpTable& table) {
   add_channel_step_ops(table);
   add_lrn_ops(table);
   add_variable_ops(table);
+  add_block_ops(table);
+  add_concat_ops(table);
+  add_dataset_ops(table);
+  add_image_ops(table);
+  add_creation_ops(table);
+  add_gather_ops(table);
+  add_pad_ops(table);
+  add_reorder_ops(table);
+  add_selection_ops(table);
+  add_shape_ops(table);
+  add_slice_ops(table);
+  add_strided_slice_ops(table);
   add_padded_constant_op(table);
 }
 

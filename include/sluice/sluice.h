@@ -19,6 +19,7 @@
 #include "sluice/ops/array.h"
 #include "sluice/ops/basic.h"
 #include "sluice/ops/convolution.h"
+#include "sluice/ops/dataset.h"
 #include "sluice/ops/host.h"
 #include "sluice/ops/image.h"
 #include "sluice/ops/layers/contrib.h"

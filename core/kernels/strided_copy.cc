@@ -1,0 +1,221 @@
+#include "sluice/core/kernels/strided_copy.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "sluice/core/kernels/copy_bytes.h"
+#include "sluice/core/workers.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "sluice/core/kernels/strided_copy.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace sluice::kernels::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Axis = StridedCopy::Axis;
+
+// The columns are single bytes, consecutive on both sides.
+void copy_rows(const std::byte* from, std::byte* to, Axis rows, Axis columns) {
+  for (int64_t row = 0; row < rows.size; ++row) {
+    copy_bytes(to + row * rows.to, from + row * rows.from, columns.size);
+  }
+}
+
+template <size_t kBytes>
+void copy_elements(const std::byte* from, std::byte* to, Axis rows, Axis columns) {
+  for (int64_t row = 0; row < rows.size; ++row, from += rows.from, to += rows.to) {
+    for (int64_t column = 0; column < columns.size; ++column) {
+      std::memcpy(to + column * columns.to, from + column * columns.from, kBytes);
+    }
+  }
+}
+
+// Each row repeats one element.
+template <size_t kBytes>
+void fill_rows(const std::byte* from, std::byte* to, Axis rows, Axis columns) {
+  constexpr int64_t kLine = 64;
+  const int64_t bytes = columns.size * kBytes;
+  for (int64_t row = 0; row < rows.size; ++row, from += rows.from, to += rows.to) {
+    std::array<std::byte, kLine> line;
+    for (int64_t at = 0; at < kLine; at += kBytes) std::memcpy(&line[at], from, kBytes);
+    int64_t done = 0;
+    for (; done + kLine <= bytes; done += kLine) std::memcpy(to + done, line.data(), kLine);
+    copy_bytes(to + done, line.data(), bytes & (kLine - 1));
+  }
+}
+
+// Dealing the even and odd lanes of a square apart, log2(side) times over, transposes it.
+template <size_t kSide>
+HWY_INLINE void transpose_square(const std::byte* from, int64_t from_stride, std::byte* to,
+                                 int64_t to_stride) {
+  const hn::FixedTag<float, kSide> d;
+  hn::Vec<decltype(d)> lines[kSide];
+#pragma GCC unroll 16
+  for (size_t i = 0; i < kSide; ++i, from += from_stride) {
+    lines[i] = hn::LoadU(d, reinterpret_cast<const float*>(from));
+  }
+#pragma GCC unroll 4
+  for (size_t width = 1; width < kSide; width *= 2) {
+    hn::Vec<decltype(d)> dealt[kSide];
+#pragma GCC unroll 8
+    for (size_t i = 0; i < kSide / 2; ++i) {
+      dealt[i] = hn::ConcatEven(d, lines[2 * i + 1], lines[2 * i]);
+      dealt[i + kSide / 2] = hn::ConcatOdd(d, lines[2 * i + 1], lines[2 * i]);
+    }
+#pragma GCC unroll 16
+    for (size_t i = 0; i < kSide; ++i) lines[i] = dealt[i];
+  }
+#pragma GCC unroll 16
+  for (size_t i = 0; i < kSide; ++i, to += to_stride) {
+    hn::StoreU(lines[i], d, reinterpret_cast<float*>(to));
+  }
+}
+
+// Four-byte elements, consecutive along the source's rows and the destination's columns.
+template <size_t kLanes>
+void transpose_plane(const std::byte* from, std::byte* to, Axis rows, Axis columns) {
+  constexpr int64_t kSide = kLanes;
+  if (std::min(rows.size, columns.size) < kSide) {
+    if constexpr (kSide > 4) {
+      transpose_plane<kLanes / 2>(from, to, rows, columns);
+    } else {
+      if (columns.size < rows.size) std::swap(rows, columns);
+      copy_elements<4>(from, to, rows, columns);
+    }
+    return;
+  }
+  // A band of columns at a time, so that few source pages are in use at once.
+  constexpr int64_t kBand = 64;
+  for (int64_t band = 0; band < columns.size; band += kBand) {
+    for (int64_t r = 0; r < rows.size; r += kSide) {
+      for (int64_t c = band; c < std::min(band + kBand, columns.size); c += kSide) {
+        // The last square of each axis steps back to fit, and copies some elements twice.
+        const int64_t row = std::min(r, rows.size - kSide);
+        const int64_t column = std::min(c, columns.size - kSide);
+        transpose_square<kLanes>(from + row * 4 + column * columns.from, columns.from,
+                                 to + row * rows.to + column * 4, rows.to);
+      }
+    }
+  }
+}
+
+template <size_t kBytes>
+StridedCopy::PlaneLoop element_loop(Axis rows, Axis columns) {
+  if (columns.to == kBytes && columns.from == 0 && columns.size >= 8) return fill_rows<kBytes>;
+  if (kBytes == 4 && columns.to == 4 && rows.from == 4) {
+    return transpose_plane<HWY_LANES(float)>;
+  }
+  return copy_elements<kBytes>;
+}
+
+}  // namespace
+
+StridedCopy::PlaneLoop choose_plane_loop(Axis rows, Axis columns, size_t element_bytes) {
+  if (columns.from == 1 && columns.to == 1) return copy_rows;
+  if (element_bytes == 1) return element_loop<1>(rows, columns);
+  if (element_bytes == 4) return element_loop<4>(rows, columns);
+  if (element_bytes == 8) return element_loop<8>(rows, columns);
+  return element_loop<16>(rows, columns);
+}
+
+}  // namespace sluice::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace sluice::kernels {
+
+HWY_EXPORT(choose_plane_loop);
+
+namespace {
+
+using Axis = StridedCopy::Axis;
+
+// The fewest axes that make the same walk, and at least two.
+std::vector<Axis> merged_axes(const StridedView& from, const StridedView& to, int64_t element) {
+  std::vector<Axis> axes;
+  for (int i = 0; i < from.dims.rank(); ++i) {
+    const Axis axis{from.dims[i], from.strides[i] * element, to.strides[i] * element};
+    if (axis.size == 1) continue;
+    if (!axes.empty() && axes.back().from == axis.from * axis.size &&
+        axes.back().to == axis.to * axis.size) {
+      axes.back() = {axes.back().size * axis.size, axis.from, axis.to};
+    } else {
+      axes.push_back(axis);
+    }
+  }
+  while (axes.size() < 2) axes.insert(axes.begin(), Axis{1, 0, 0});
+  return axes;
+}
+
+// The outermost axis that divides about evenly, or else the longest.
+int axis_to_share(const std::vector<Axis>& axes, int parts) {
+  auto chosen = std::ranges::find_if(
+      axes, [&](const Axis& axis) { return axis.size % parts == 0 || axis.size >= 8 * parts; });
+  if (chosen == axes.end()) chosen = std::ranges::max_element(axes, {}, &Axis::size);
+  return static_cast<int>(chosen - axes.begin());
+}
+
+}  // namespace
+
+StridedCopy::StridedCopy(const StridedView& from, const StridedView& to, size_t element_bytes)
+    : from_offset_(from.offset * static_cast<int64_t>(element_bytes)),
+      to_offset_(to.offset * static_cast<int64_t>(element_bytes)),
+      bytes_(from.dims.num_elements() * static_cast<int64_t>(element_bytes)) {
+  const auto element = static_cast<int64_t>(element_bytes);
+  axes_ = merged_axes(from, to, element);
+  const auto columns = axes_.end() - 1;
+  const auto rows = axes_.end() - 2;
+  const auto consecutive = std::ranges::find(axes_, element, &Axis::from);
+  if (consecutive == columns && columns->to == element) {
+    *columns = {columns->size * element, 1, 1};
+  }
+  if (consecutive < columns && columns->from != 0) {
+    // A transpose: the plane is made of the axes along which each side is consecutive.
+    std::rotate(consecutive, consecutive + 1, columns);
+  } else if (axes_.size() > 2 && rows->size < 8 && rows[-1].size > rows->size) {
+    std::iter_swap(rows - 1, rows);  // A call for a handful of rows would not pay.
+  }
+  plane_ = HWY_DYNAMIC_DISPATCH(choose_plane_loop)(*rows, *columns, element_bytes);
+}
+
+void StridedCopy::run(const std::byte* from, std::byte* to, int part, int parts) const {
+  if (bytes_ == 0) return;
+  from += from_offset_;
+  to += to_offset_;
+  const int outer = static_cast<int>(axes_.size()) - 2;
+  std::array<Axis, kMaxRank> axes;
+  std::array<int64_t, kMaxRank> places;
+  for (int i = 0; i < outer + 2; ++i) {
+    axes[i] = axes_[i];
+    places[i] = 0;
+  }
+  if (parts > 1) {
+    Axis& shared = axes[axis_to_share(axes_, parts)];
+    const Range share = Range::share(shared.size, part, parts, shared.size < 512 * parts ? 1 : 64);
+    if (share.size() == 0) return;
+    from += share.begin * shared.from;
+    to += share.begin * shared.to;
+    shared.size = share.size();
+  }
+
+  for (int moved = 0; moved >= 0;) {
+    plane_(from, to, axes[outer], axes[outer + 1]);
+    // Counts through the outer axes as an odometer does.
+    for (moved = outer - 1; moved >= 0; --moved) {
+      const Axis& axis = axes[moved];
+      const int64_t step = places[moved] + 1 < axis.size ? 1 : -places[moved];
+      places[moved] += step;
+      from += step * axis.from;
+      to += step * axis.to;
+      if (step == 1) break;
+    }
+  }
+}
+
+}  // namespace sluice::kernels
+#endif

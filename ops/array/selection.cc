@@ -1,0 +1,237 @@
+// Ops whose results have a size that depends on the values of their inputs.
+
+#include <absl/container/flat_hash_map.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "sluice/ops/array/support.h"
+
+namespace sluice {
+namespace {
+
+using namespace array_ops;
+
+// A kernel from a function on host arrays, which allocates its results.
+Kernel on_arrays(const Binding& c,
+                 std::function<std::vector<Array>(const std::vector<Array>&)> function) {
+  std::vector<std::pair<DType, Shape>> types;
+  types.reserve(c.num_inputs());
+  for (int i = 0; i < c.num_inputs(); ++i) types.emplace_back(c.dtype(i), c.shape(i));
+  return {[types, function = std::move(function)](const KernelArgs& args) {
+    std::vector<Array> inputs(types.size());
+    for (int i = 0; i < std::ssize(types); ++i) {
+      inputs[i] = Array::wrap(types[i].first, types[i].second, args.in(i));
+    }
+    const std::vector<Array> outputs = function(inputs);
+    for (int i = 0; i < std::ssize(outputs); ++i) args.set_output(i, outputs[i]);
+  }};
+}
+
+std::vector<Array> find_nonzero(const std::vector<Array>& inputs) {
+  const Array mask = inputs[0].astype(bool_);
+  const auto flags = mask.span<bool>();
+  Array result = Array::empty(int64, {std::ranges::count(flags, true), mask.rank()});
+  auto* row = result.data<int64_t>();
+  for (int64_t i = 0; i < mask.size(); ++i) {
+    if (!flags[i]) continue;
+    int64_t rest = i;
+    for (int axis = mask.rank() - 1; axis >= 0; --axis) {
+      row[axis] = rest % mask.shape()[axis];
+      rest /= mask.shape()[axis];
+    }
+    row += mask.rank();
+  }
+  return {result};
+}
+
+// Bytes that are equal where elements are. NaN equals nothing, so it has none.
+std::optional<std::string_view> key_of(const Array& vector, int64_t i) {
+  if (vector.dtype() == string) return vector.data<std::string_view>()[i];
+  if (vector.dtype().is_floating()) {
+    const double value =
+        vector.dtype() == float32 ? vector.data<float>()[i] : vector.data<double>()[i];
+    if (std::isnan(value)) return std::nullopt;
+    if (value == 0) return "zero of either sign";
+  }
+  const size_t bytes = vector.dtype().size();
+  return std::string_view(reinterpret_cast<const char*>(vector.bytes()) + i * bytes, bytes);
+}
+
+using PlaceByKey = absl::flat_hash_map<std::string_view, int64_t, std::hash<std::string_view>>;
+
+Array elements_at(const Array& vector, const Ints& places) {
+  return evaluate_op(get_op("Gather"), {vector, places})[0];
+}
+
+std::vector<Array> find_unique(const Array& x, DType index_dtype) {
+  PlaceByKey seen;
+  Ints firsts;
+  Ints which(x.size());
+  for (int64_t i = 0; i < x.size(); ++i) {
+    const int64_t next = std::ssize(firsts);
+    const auto key = key_of(x, i);
+    which[i] = key ? seen.try_emplace(*key, next).first->second : next;
+    if (which[i] == next) firsts.push_back(i);
+  }
+  return {elements_at(x, firsts), Array(which).astype(index_dtype)};
+}
+
+std::vector<Array> find_difference(const Array& x, const Array& y, DType index_dtype) {
+  PlaceByKey excluded;
+  for (int64_t i = 0; i < y.size(); ++i) {
+    if (const auto key = key_of(y, i)) excluded.try_emplace(*key, i);
+  }
+  Ints kept;
+  for (int64_t i = 0; i < x.size(); ++i) {
+    const auto key = key_of(x, i);
+    if (!key || !excluded.contains(*key)) kept.push_back(i);
+  }
+  return {elements_at(x, kept), Array(kept).astype(index_dtype)};
+}
+
+void infer_unique(Inference& c) {
+  c.output(c.dtype(0), {None});
+  c.output(index_dtype(c, "out_idx"), require_rank(c, 0, 1, "x"));
+}
+
+Kernel bind_unique(const Binding& c) {
+  return on_arrays(c, [dtype = c.output_dtype(1)](const std::vector<Array>& inputs) {
+    return find_unique(inputs[0], dtype);
+  });
+}
+
+void infer_list_diff(Inference& c) {
+  require_rank(c, 0, 1, "x");
+  require_rank(c, 1, 1, "y");
+  c.output(c.dtype(0), {None});
+  c.output(index_dtype(c, "out_idx"), {None});
+}
+
+Kernel bind_list_diff(const Binding& c) {
+  return on_arrays(c, [dtype = c.output_dtype(1)](const std::vector<Array>& inputs) {
+    return find_difference(inputs[0], inputs[1], dtype);
+  });
+}
+
+int64_t rows_named_by(const Array& indices) {
+  int64_t rows = 0;
+  for (const int64_t index : indices.span<int32_t>()) {
+    require(index >= 0, "indices must not be negative, but one is ", index);
+    rows = std::max(rows, index + 1);
+  }
+  return rows;
+}
+
+void infer_stitch(Inference& c) {
+  const int count = c.num_inputs() / 2;
+  require(count > 0, "there is nothing to stitch");
+  Shape row = Shape::unknown();
+  int64_t rows = 0;
+  for (int i = 0; i < count; ++i) {
+    const Shape& indices = c.shape(i);
+    const Shape& data = c.shape(count + i);
+    rows = c.peek(i) && rows != None ? std::max(rows, rows_named_by(*c.peek(i))) : None;
+    if (!indices.has_rank() || !data.has_rank()) continue;
+    require(indices.is_compatible_with(data.slice(0, indices.rank())) &&
+                row.is_compatible_with(data.slice(indices.rank())),
+            "data[", i, "] has shape ", data, ", which is not that of its indices, ", indices,
+            ", followed by that of a row, ", row);
+    row = row.merge_with(data.slice(indices.rank()));
+  }
+  row.insert(0, rows);
+  c.output(c.dtype(count), row);
+}
+
+std::vector<Array> stitch(const std::vector<Array>& inputs) {
+  const size_t count = inputs.size() / 2;
+  int64_t rows = 0;
+  for (size_t i = 0; i < count; ++i) rows = std::max(rows, rows_named_by(inputs[i]));
+  const Shape row = inputs[count].shape().slice(inputs[0].rank());
+  Array result = Array::zeros(inputs[count].dtype(), Shape{rows}.concatenate(row));
+  const size_t bytes = byte_size(result.dtype(), row);
+  for (size_t i = 0; i < count; ++i) {
+    const std::byte* from = inputs[count + i].bytes();
+    for (const int64_t index : inputs[i].span<int32_t>()) {
+      std::copy_n(from, bytes, result.bytes() + index * bytes);
+      from += bytes;
+    }
+  }
+  return {result.dtype() == string ? result.copy() : result};
+}
+
+void stitch_gradient(Backward& b) {
+  const int count = b.num_inputs() / 2;
+  for (int i = 0; i < count; ++i) b.set(count + i, [&] { return gather(b.grad(), b.input(i)); });
+}
+
+}  // namespace
+
+void add_selection_ops(OpTable& table) {
+  table.add({.name = "Where",
+             .inputs = {{"input", "T", kNumbers | bool_}},
+             .traits = kDataDependentShape,
+             .infer = [](Inference& c) { c.output(int64, {None, c.shape(0).rank()}); },
+             .gradient = no_gradient,
+             .bind = [](const Binding& c) { return on_arrays(c, find_nonzero); }});
+  table.add({.name = "Unique",
+             .inputs = {{"x", "T"}},
+             .traits = kDataDependentShape,
+             .infer = infer_unique,
+             .gradient = no_gradient,
+             .bind = bind_unique});
+  table.add({.name = "ListDiff",
+             .inputs = {{"x", "T"}, {"y", "T"}},
+             .traits = kDataDependentShape,
+             .infer = infer_list_diff,
+             .gradient = no_gradient,
+             .bind = bind_list_diff});
+  table.add({.name = "DynamicStitch",
+             .inputs = {{"indices", "", int32, Arg::kValue, "N"},
+                        {"data", "T", kAnyType, Arg::kValue, "N"}},
+             .traits = kDataDependentShape | kChecksValues,
+             .infer = infer_stitch,
+             .gradient = stitch_gradient,
+             .bind = [](const Binding& c) { return on_arrays(c, stitch); }});
+}
+
+Tensor where(const Input& condition) { return apply_op("Where", {condition}); }
+
+Tensor boolean_mask(const Input& tensor, const Input& mask, const BooleanMaskOptions& options) {
+  const OpScope scope(options.name, "boolean_mask", {tensor, mask});
+  const Tensor x = tensor.to_tensor({}, "tensor");
+  const Tensor flags = mask.to_tensor({}, "mask");
+  require(flags.shape().rank() > 0,
+          "boolean_mask needs a mask of known rank, not a scalar, but has ", flags.shape());
+  const int first = x.shape().has_rank() ? x.shape().index_of(options.axis) : options.axis;
+  const int last = first + flags.shape().rank();
+  require(x.shape().slice(first, last).is_compatible_with(flags.shape()), "a mask of shape ",
+          flags.shape(), " does not fit ", x.shape(), " at axis ", first);
+
+  // Flattening to the mask's size also checks, during a run, that the two agree.
+  const Tensor sizes = shape(x);
+  const Tensor flat = reshape(
+      x, concat({sizes[Slice{.stop = first}], expand_dims(size(flags), 0), sizes[Slice{last}]}, 0));
+  return gather(flat, squeeze(where(reshape(flags, {-1})), 1), {.axis = first});
+}
+
+ValuesAndIndices unique(const Input& x, DType out_idx, const std::string& name) {
+  const Operation op = add_op("Unique", {x}, {{"out_idx", out_idx}}, name);
+  return {op.output(0), op.output(1)};
+}
+
+ValuesAndIndices setdiff1d(const Input& x, const Input& y, DType index_dtype,
+                           const std::string& name) {
+  const Operation op = add_op("ListDiff", {x, y}, {{"out_idx", index_dtype}}, name);
+  return {op.output(0), op.output(1)};
+}
+
+Tensor dynamic_stitch(const InputList& indices, const InputList& data, const std::string& name) {
+  require(indices.size() == data.size(), "dynamic_stitch has ", indices.size(),
+          " lists of indices for ", data.size(), " tensors");
+  std::vector<Input> inputs = indices;
+  inputs.insert(inputs.end(), data.begin(), data.end());
+  return apply_op("DynamicStitch", inputs, {}, name);
+}
+
+}  // namespace sluice
