@@ -2,13 +2,13 @@
 
 #include <cmath>
 #include <numeric>
-#include <random>
 
 #include "sluice/core/kernels/philox.h"
 #include "sluice/ops/array.h"
 #include "sluice/ops/basic.h"
 #include "sluice/ops/math.h"
 #include "sluice/ops/op_support.h"
+#include "sluice/ops/random_stream.h"
 #include "sluice/ops/reductions/axes.h"
 
 namespace sluice {
@@ -17,44 +17,10 @@ namespace {
 using kernels::kBlocksPerValue;
 using kernels::Philox;
 
-/// One op's stream in one session.
-class Stream {
- public:
-  explicit Stream(const Binding& b)
-      : seed_(b.attr<int64_t>("seed", 0)),
-        seed2_(b.attr<int64_t>("seed2", 0)),
-        position_(&b.counter()),
-        drawn_seed_(seed_ == 0 && seed2_ == 0 ? &b.counter(":seed") : nullptr) {}
-
-  /// Takes the next `blocks` for one run.
-  Philox take(uint64_t blocks) const {
-    return {static_cast<uint64_t>(drawn_seed_ ? drawn_seed() : seed_),
-            static_cast<uint64_t>(seed2_),
-            static_cast<uint64_t>(position_->fetch_add(static_cast<int64_t>(blocks)))};
-  }
-
- private:
-  /// An op without seeds draws one at its first run. It is kept as a counter, so that a checkpoint
-  /// resumes this stream too.
-  int64_t drawn_seed() const {
-    if (int64_t none = 0; *drawn_seed_ == none) {
-      std::random_device entropy;
-      drawn_seed_->compare_exchange_strong(none,
-                                           std::uniform_int_distribution<int64_t>(1)(entropy));
-    }
-    return *drawn_seed_;
-  }
-
-  int64_t seed_;
-  int64_t seed2_;
-  std::atomic<int64_t>* position_;
-  std::atomic<int64_t>* drawn_seed_;
-};
-
 /// Fills output 0 through `draw(args, start, first, last)`. `cost` is as for `rows_per_thread`.
 template <class Draw>
 Kernel drawing_kernel(const Binding& b, int64_t cost, Draw draw) {
-  return {[=, stream = Stream(b), size = b.output_size()](const KernelArgs& args) {
+  return {[=, stream = RandomStream(b), size = b.output_size()](const KernelArgs& args) {
     const Philox start = stream.take(size * kBlocksPerValue);
     const int parts = args.workers.parts_for(size, rows_per_thread(1, cost));
     args.workers.run(parts, [&](int part) {
@@ -141,7 +107,7 @@ Kernel bind_multinomial(const Binding& b) {
   const size_t classes = b.shape(0)[1];
   const int64_t samples = b.output_shape()[1];
   const int64_t words = rows * round_up(samples, 4) * (b.dtype(0) == float64 ? 2 : 1);
-  return {[=, stream = Stream(b), dtype = b.dtype(0),
+  return {[=, stream = RandomStream(b), dtype = b.dtype(0),
            index_type = b.output_dtype()](const KernelArgs& args) {
             kernels::PhiloxReader reader(stream.take(words * kBlocksPerValue));
             auto* sums = args.scratch<double>();
@@ -163,7 +129,7 @@ Kernel bind_multinomial(const Binding& b) {
 Kernel bind_shuffle(const Binding& b) {
   const int64_t rows = b.shape(0).rank() == 0 ? 1 : b.shape(0)[0];
   const size_t row_bytes = byte_size(b.dtype(0), b.shape(0)) / rows;
-  return {[=, stream = Stream(b)](const KernelArgs& args) {
+  return {[=, stream = RandomStream(b)](const KernelArgs& args) {
             kernels::PhiloxReader reader(stream.take(ceil_div(rows - 1, 4)));
             auto* order = args.scratch<int64_t>();
             std::iota(order, order + rows, 0);
@@ -173,33 +139,6 @@ Kernel bind_shuffle(const Binding& b) {
             }
           },
           rows * sizeof(int64_t)};
-}
-
-/// FNV-1a, because the standard library's hash may differ from one build to the next.
-uint32_t stable_hash(std::string_view text) {
-  uint32_t hash = 2166136261;
-  for (const unsigned char letter : text) hash = (hash ^ letter) * 16777619;
-  return hash;
-}
-
-/// Adds a random op to the default graph, with its `seed` and `seed2`. Where the op has a seed of
-/// its own they are the same as TensorFlow's.
-Tensor apply_random_op(const std::string& type, const std::vector<Input>& inputs, Attrs attrs,
-                       std::optional<int64_t> op_seed, const std::string& name = {}) {
-  constexpr int64_t kDefaultGraphSeed = 87654321;
-  const auto reduced = [](int64_t seed) { return (seed % INT32_MAX + INT32_MAX) % INT32_MAX; };
-  const Graph graph = get_default_graph();
-  int64_t seed = 0;
-  int64_t seed2 = 0;
-  if (op_seed || graph.seed()) {
-    seed = reduced(graph.seed().value_or(kDefaultGraphSeed));
-    seed2 = reduced(op_seed.value_or(stable_hash(graph.unique_name(type, false))));
-    // Two zeros would mean that there is no seed.
-    if (seed == 0 && seed2 == 0) seed2 = INT32_MAX;
-  }
-  attrs.set({"seed", seed});
-  attrs.set({"seed2", seed2});
-  return apply_op(type, inputs, std::move(attrs), name);
 }
 
 Tensor shape_tensor(const Input& shape) {
