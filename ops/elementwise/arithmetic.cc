@@ -169,6 +169,11 @@ Tensor add_n(const std::vector<Tensor>& inputs, const std::string& name, CallSit
 
 Tensor clip_by_value(const Input& t, const Input& clip_value_min, const Input& clip_value_max,
                      const std::string& name) {
+  // A table's gradient stays sparse, as in TensorFlow.
+  if (auto rows = t.is_host() ? std::nullopt : IndexedSlices::behind(t.to_tensor())) {
+    rows->values = clip_by_value(rows->values, clip_value_min, clip_value_max, name);
+    return rows->to_tensor();
+  }
   const OpScope scope(name, "clip_by_value", {t, clip_value_min, clip_value_max});
   const Tensor values = convert_to_tensor(t, {}, "t");
   const Tensor clipped = maximum(minimum(values, clip_value_max), clip_value_min, scope.name());
