@@ -5,6 +5,7 @@ namespace sluice {
 // Each family's file defines its function. Listing them here, not in static constructors, is what
 // lets a static link work without special flags.
 void add_apply_ops(OpTable& table);
+void add_candidate_sampler_ops(OpTable& table);
 void add_scatter_ops(OpTable& table);
 void add_activation_ops(OpTable& table);
 void add_arithmetic_ops(OpTable& table);
@@ -40,6 +41,7 @@ void add_padded_constant_op(OpTable& table);
 
 void add_builtin_ops(OpTable& table) {
   add_apply_ops(table);
+  add_candidate_sampler_ops(table);
   add_scatter_ops(table);
   add_activation_ops(table);
   add_arithmetic_ops(table);

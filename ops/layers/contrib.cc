@@ -77,7 +77,7 @@ Tensor flatten(const Input& inputs, const std::string& scope) {
 
 Tensor fully_connected(const Input& inputs, int64_t num_outputs,
                        const FullyConnectedOptions& options) {
-  const auto graph = core::graph_of(inputs).as_default();
+  const auto graph = graph_of({inputs}).as_default();
   const auto scope =
       variable_scope(options.scope, {.default_name = "fully_connected", .reuse = options.reuse});
   FullyConnected layer(num_outputs,
@@ -92,7 +92,7 @@ Tensor fully_connected(const Input& inputs, int64_t num_outputs,
 }
 
 Tensor batch_norm(const Input& inputs, const BatchNormOptions& options) {
-  const auto graph = core::graph_of(inputs).as_default();
+  const auto graph = graph_of({inputs}).as_default();
   const auto scope =
       variable_scope(options.scope, {.default_name = "BatchNorm", .reuse = options.reuse});
   BatchNorm layer(options);

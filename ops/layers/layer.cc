@@ -6,10 +6,6 @@
 
 namespace sluice::layers {
 
-Graph graph_of(const Input& inputs) {
-  return inputs.is_host() ? get_default_graph() : inputs.any_tensor().graph();
-}
-
 void Layer::use_scope(const std::string& name) {
   if (!name.empty()) use_scope(variable_scope(name));
 }
@@ -33,7 +29,7 @@ std::vector<Variable> Layer::weights() const {
 }
 
 Layer::Call Layer::enter(const Input& inputs) {
-  Scope graph = graph_of(inputs).as_default();
+  Scope graph = graph_of({inputs}).as_default();
   if (!scope_) {
     // A suffix would give a layer that is to reuse variables a scope that has none.
     use_scope(reuse_ ? variable_scope(name_) : variable_scope("", {.default_name = name_}));

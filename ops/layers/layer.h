@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "sluice/graph/build.h"
 #include "sluice/ops/layers/variable_scope.h"
 
 namespace sluice {
@@ -95,13 +96,10 @@ class Layer {
   std::vector<Operation> updates_;
 };
 
-/// The graph that `inputs` belong to, or the default one for host values.
-Graph graph_of(const Input& inputs);
-
 /// The function form of a layer: calls it in the scope `name`, or in a new one if that is empty.
 template <std::derived_from<Layer> Kind, class... More>
 Tensor call_once(Kind layer, const std::string& name, const Input& inputs, const More&... more) {
-  const Scope graph = graph_of(inputs).as_default();
+  const Scope graph = graph_of({inputs}).as_default();
   layer.use_scope(name);
   return layer(inputs, more...);
 }
