@@ -16,7 +16,7 @@ Value* bias_added(const Step& step, const Value* product) {
   Value* other = step.inputs[step.inputs[0] == product ? 1 : 0];
   const int64_t width = product->shape[-1];
   const bool is_row = other->size() == width && (width == 1 || other->shape[-1] == width);
-  return is_row ? other : nullptr;
+  return is_row && other != product ? other : nullptr;
 }
 
 Activation activation_of(const Step& step) {

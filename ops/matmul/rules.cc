@@ -67,11 +67,13 @@ bool narrow_to_slice(Flow& flow, Value* product, Operand a, Operand b) {
   return true;
 }
 
+bool is_used_once(const Value* value) { return value->users.size() == 1 && !value->is_result; }
+
 /// The step that adds `value` to others of its shape, if that is its only use.
 const Step* sum_that_takes(const Value* value) {
-  const Step* user = value->sole_user();
-  if (user == nullptr || !(user->is("AddN") || user->is("Add") || user->is("AddV2")))
-    return nullptr;
+  if (!is_used_once(value)) return nullptr;
+  const Step* user = value->users.front();
+  if (!(user->is("AddN") || user->is("Add") || user->is("AddV2"))) return nullptr;
   const auto same_shape = [&](const Value* input) { return input->shape == value->shape; };
   return std::ranges::all_of(user->inputs, same_shape) ? user : nullptr;
 }
@@ -79,7 +81,7 @@ const Step* sum_that_takes(const Value* value) {
 /// The product that makes `value`, if it can be another term of `form`.
 const Step* term_behind(const Value* value, const ProductForm& form) {
   const Step* product = value->made_by("MatMul");
-  if (product == nullptr || value->sole_user() == nullptr) return nullptr;
+  if (product == nullptr || !is_used_once(value)) return nullptr;
   const ProductForm other = ProductForm::of(product->attrs);
   const bool alike = other.transpose_a == form.transpose_a && other.transpose_b == form.transpose_b;
   return alike ? product : nullptr;
@@ -147,8 +149,8 @@ bool fuse_product(Flow& flow, Step& step) {
   result = epilogue.result;
 
   const Step* user = result->sole_user();
-  form.has_gate = user != nullptr && user->is("ReluGrad") && user->inputs[0] == result &&
-                  user->inputs[1]->shape == result->shape;
+  form.has_gate = user != nullptr && user->is("ReluGrad") && is_used_once(result) &&
+                  user->inputs[0] == result && user->inputs[1]->shape == result->shape;
   if (form.has_gate) {
     inputs.push_back(user->inputs[1]);
     result = user->output();
