@@ -2,6 +2,7 @@
 
 #include "sluice/core/kernels/updates.h"
 #include "sluice/graph/build.h"
+#include "sluice/graph/node.h"
 #include "sluice/ops/basic.h"
 #include "sluice/ops/train/scatter.h"
 #include "sluice/session/session.h"
@@ -86,9 +87,13 @@ void check_loop(UpdateRule rule, tf::DType dtype, int64_t count) {
   }
 }
 
-tf::Tensor resource_variable(const tf::Array& value, tf::Session& sess) {
-  tf::Tensor handle =
-      tf::apply_op("VarHandleOp", {}, {{"dtype", value.dtype()}, {"shape", value.shape()}});
+/// Only an import makes these.
+tf::Tensor resource_variable(const std::string& name, const tf::Array& value, tf::Session& sess) {
+  tf::Node node;
+  node.name = name;
+  node.type = "VarHandleOp";
+  node.attrs = {{"dtype", value.dtype()}, {"shape", value.shape()}};
+  tf::Tensor handle(tf::add_imported_node(sess.graph(), std::move(node)), 0);
   sess.run(tf::add_op("AssignVariableOp", {handle, value}, {{"dtype", value.dtype()}}));
   return handle;
 }
@@ -158,8 +163,8 @@ TEST_CASE("scatter updates combine rows in order") {
 
 TEST_CASE("resource variables take the same updates") {
   tf::Session sess;
-  const tf::Tensor w = resource_variable(tf::Array({1, 2}).astype(tf::float32), sess);
-  const tf::Tensor accum = resource_variable(tf::Array({9, 9}).astype(tf::float32), sess);
+  const tf::Tensor w = resource_variable("w", {1.0F, 2.0F}, sess);
+  const tf::Tensor accum = resource_variable("accum", {9.0F, 9.0F}, sess);
   sess.run(tf::add_op("ResourceApplyGradientDescent", {w, 0.5, {2, 8}}));
   sess.run(tf::add_op("ResourceSparseApplyAdagrad", {w, accum, 1, {4}, {1}}));
   check_close(sess.run(tf::scatter_add(w, {0}, {3})), {3.0, -2.8});
