@@ -150,13 +150,16 @@ std::vector<Value*> Flow::add_step(const OpDef& def, std::vector<Value*> inputs,
     if (alike != nullptr) alike->push_back(&step);
     return step.outputs;
   }
-  // A step that only watches the outputs shows what the rule replaces them with.
+  // A step that only watches the outputs shows what the rule replaces them with. It watches the
+  // inputs too, which the caller may still need though the rule leaves them unused.
   static const OpDef kWatcher{.name = "_Watcher"};
-  Step& watcher = add_exactly(kWatcher, step.outputs, {}, {});
+  std::vector<Value*> watched = step.outputs;
+  watched.insert(watched.end(), step.inputs.begin(), step.inputs.end());
+  Step& watcher = add_exactly(kWatcher, std::move(watched), {}, {});
   def.lower(*this, step);
   watcher.removed = true;
-  for (Value* output : watcher.inputs) std::erase(output->users, &watcher);
-  return watcher.inputs;
+  for (Value* value : watcher.inputs) std::erase(value->users, &watcher);
+  return {watcher.inputs.begin(), watcher.inputs.begin() + std::ssize(step.outputs)};
 }
 
 std::vector<Value*> Flow::fold(const OpDef& def, const std::vector<Value*>& inputs,
