@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "sluice/ops/convolution/steps.h"
 #include "sluice/ops/op_support.h"
 #include "sluice/ops/reductions/axes.h"
 
@@ -178,9 +179,11 @@ bool fold_into_convolution(Flow& flow, Step& step) {
   if (step.inputs.size() > 4 || product->sole_user() == nullptr) return false;
   const Step* bias_add = product->made_by("BiasAdd");
   if (bias_add != nullptr) product = bias_add->inputs[0];
-  const Step* convolution = product->made_by("Conv2D");
+  const Step* convolution = product->made_by("_Convolution");
   if (convolution == nullptr || product->sole_user() == nullptr) return false;
-  Value* filter = convolution->inputs[1];
+  ConvolutionStep scaled = ConvolutionStep::of(*convolution);
+  if (scaled.transposed) return false;
+  Value* filter = scaled.filter;
   Value* factor = step.inputs[2];
   const bool is_done_once = filter->is_constant() && factor->is_constant();
   if (!is_done_once && filter->size() > product->size()) return false;
@@ -188,9 +191,8 @@ bool fold_into_convolution(Flow& flow, Step& step) {
   Value* center = step.inputs[1];
   if (bias_add != nullptr) center = flow.add("Sub", {center, bias_add->inputs[1]});
   Value* bias = flow.add("Sub", {step.inputs[3], flow.add("Mul", {center, factor})});
-  Value* scaled = flow.add("Conv2D", {convolution->inputs[0], flow.add("Mul", {filter, factor})},
-                           convolution->attrs);
-  flow.replace(step.output(), flow.add("BiasAdd", {scaled, bias}));
+  scaled.filter = flow.add("Mul", {filter, factor});
+  flow.replace(step.output(), flow.add("BiasAdd", {scaled.add_to(flow)[0], bias}));
   return true;
 }
 

@@ -1,0 +1,73 @@
+// Walks over the channels of a pixel, a vector at a time.
+
+// Highway includes this once for each instruction set.
+#if defined(SLUICE_CORE_KERNELS_CHANNELS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef SLUICE_CORE_KERNELS_CHANNELS_INL_H_
+#undef SLUICE_CORE_KERNELS_CHANNELS_INL_H_
+#else
+#define SLUICE_CORE_KERNELS_CHANNELS_INL_H_
+#endif
+
+#include <hwy/highway.h>
+
+#include <cstdint>
+#include <utility>
+
+#include "sluice/core/kernels/simd_math-inl.h"
+#include "sluice/core/kernels/tile-inl.h"
+#include "sluice/core/workers.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace sluice::kernels::HWY_NAMESPACE {
+
+template <class T>
+using VectorOf = hn::Vec<hn::ScalableTag<T>>;
+
+template <class T>
+HWY_INLINE VectorOf<T> broadcast(T value) {
+  return hn::Set(hn::ScalableTag<T>(), value);
+}
+
+template <class T>
+struct AllLanes {
+  HWY_INLINE VectorOf<T> load(const T* from) const { return hn::LoadU(hn::ScalableTag<T>(), from); }
+  HWY_INLINE void store(VectorOf<T> v, T* to) const { hn::StoreU(v, hn::ScalableTag<T>(), to); }
+
+  static constexpr int64_t count = kTileLanes<T>;
+};
+
+template <class T>
+struct FirstLanes {
+  HWY_INLINE VectorOf<T> load(const T* from) const {
+    return simd::load_partial(hn::ScalableTag<T>(), from, count);
+  }
+  HWY_INLINE void store(VectorOf<T> v, T* to) const {
+    simd::store_partial(v, hn::ScalableTag<T>(), to, count);
+  }
+
+  int64_t count;
+};
+
+/// Calls `visit(channel, lanes)` for each vector of `channels`. `lanes` loads and stores it.
+template <class T, class Visit>
+HWY_INLINE void for_each_vector(Range channels, const Visit& visit) {
+  int64_t channel = channels.begin;
+  for (; channel + kTileLanes<T> <= channels.end; channel += kTileLanes<T>) {
+    visit(channel, AllLanes<T>());
+  }
+  if (channel < channels.end) visit(channel, FirstLanes<T>{channels.end - channel});
+}
+
+/// Calls `visit.operator()<count>()`, for a `count` from 1 to `kMost`.
+template <int kMost, class Visit>
+HWY_INLINE void with_constant(int64_t count, const Visit& visit) {
+  if constexpr (kMost > 1) {
+    if (count < kMost) return with_constant<kMost - 1>(count, visit);
+  }
+  visit.template operator()<kMost>();
+}
+
+}  // namespace sluice::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,112 @@
+#pragma once
+
+#include <memory>
+
+#include "sluice/core/kernels/convolution.h"
+
+// What lies between the methods of convolution and the code that cuts up their work.
+namespace sluice::kernels {
+
+/// The vectors of the instruction set in use.
+struct VectorUnit {
+  int64_t lanes = 0;
+  /// In the widest tile.
+  int64_t tile_vectors = 0;
+};
+
+/// A convolution that is small enough for the cache: a few images, or a band of one's rows.
+/// To the interleaved method, an image is a group of examples and each number is a vector.
+template <class T>
+struct ConvolutionPiece {
+  const Regions& regions;
+  int64_t images = 0;
+  /// The output channels to compute, which start a panel.
+  Range channels{};
+  const T* input = nullptr;
+  const T* filter = nullptr;
+  const T* bias = nullptr;
+  Activation activation{};
+  T* output = nullptr;
+  T* scratch = nullptr;
+};
+
+template <class T>
+class ConvolutionMethod {
+ public:
+  virtual ~ConvolutionMethod() = default;
+
+  /// Zero if the filter serves as it is.
+  virtual int64_t packed_size() const = 0;
+  virtual void pack(const T* filter, Range channels, T* packed) const = 0;
+  virtual int64_t scratch_size() const { return 0; }
+  virtual void convolve(const ConvolutionPiece<T>& piece) const = 0;
+};
+
+template <class T>
+struct GradientPiece {
+  const Window& window;
+  int64_t images = 0;
+  Range channels{};
+  const T* input = nullptr;
+  const T* gradient = nullptr;
+  /// The sums so far, in the method's own layout. The first piece finds them uninitialised.
+  T* sums = nullptr;
+  bool is_first = false;
+  T* scratch = nullptr;
+};
+
+template <class T>
+class FilterGradientMethod {
+ public:
+  virtual ~FilterGradientMethod() = default;
+
+  /// Zero if the sums are the gradient itself, which then needs no finishing.
+  virtual int64_t sums_size() const { return 0; }
+  virtual void finish(const T* /*sums*/, Range /*channels*/, T* /*gradient*/) const {}
+  virtual int64_t scratch_size(const Window& band, int64_t images) const = 0;
+  virtual void add(const GradientPiece<T>& piece) const = 0;
+};
+
+template <class T>
+using MethodPointer = std::shared_ptr<const ConvolutionMethod<T>>;
+template <class T>
+using GradientMethodPointer = std::shared_ptr<const FilterGradientMethod<T>>;
+
+template <class Method, class Pointer>
+Pointer make_method(const ConvolutionShape& shape, const Recipe& recipe) {
+  return std::make_shared<Method>(shape, recipe);
+}
+
+/// The direct method, which alone serves doubles too.
+template <class T>
+struct DirectKernels {
+  VectorUnit unit;
+  MethodPointer<T> (*convolution)(const ConvolutionShape&, const Recipe&);
+  GradientMethodPointer<T> (*filter_gradient)(const ConvolutionShape&, const Recipe&);
+  void (*add)(const T* from, Range range, T* to);
+};
+template <class T>
+const DirectKernels<T>& direct_kernels();
+
+MethodPointer<float> interleaved_method(const ConvolutionShape& shape, const Recipe& recipe);
+GradientMethodPointer<float> interleaved_gradient_method(const ConvolutionShape& shape,
+                                                         const Recipe& recipe);
+/// Turns `examples` rows of `size` numbers, `stride` apart, into `size` vectors, and back.
+/// Lanes without an example are zero.
+void interleave(const float* rows, int64_t stride, int64_t examples, int64_t size, float* vectors);
+void deinterleave(const float* vectors, int64_t stride, int64_t examples, int64_t size,
+                  float* rows);
+
+/// A tile has `points - taps + 1` outputs along each side.
+struct WinogradForm {
+  int points;
+  int taps;
+};
+/// Eight points lose about a digit more than six, so they serve only where six gain little.
+inline constexpr WinogradForm kWinogradForms[] = {{4, 3}, {6, 3}, {6, 4}, {6, 5}, {8, 5}, {8, 7}};
+
+MethodPointer<float> winograd_method(const ConvolutionShape& shape, const Recipe& recipe);
+GradientMethodPointer<float> winograd_gradient_method(const ConvolutionShape& shape,
+                                                      const Recipe& recipe);
+
+}  // namespace sluice::kernels

@@ -1,0 +1,127 @@
+// Which method computes a convolution. Costs count vector multiply-adds, and other work as the
+// multiply-adds that take as long.
+
+#include <type_traits>
+#include <utility>
+
+#include "sluice/core/kernels/convolution_method.h"
+#include "sluice/core/kernels/convolution_schedule.h"
+
+namespace sluice::kernels {
+namespace {
+
+// For each vector.
+constexpr double kStoreCost = 4;
+constexpr double kTransposeCost = 7;
+constexpr double kPoolCost = 4;
+// For each vector of a Winograd tile's points.
+constexpr double kTransformCost = 8;
+constexpr double kFilterTransformCost = 14;
+
+// Narrow tiles wait for their loads.
+double tile_cost(int64_t vectors) { return vectors == 1 ? 1.25 : 1.05; }
+
+class Costs {
+ public:
+  Costs(const ConvolutionSpec& spec, VectorUnit unit, int threads)
+      : spec_(spec),
+        shape_(spec.shape),
+        lanes_(unit.lanes),
+        threads_(threads_worth_using(shape_, threads)),
+        in_vectors_(ceil_div(shape_.in_channels, lanes_)),
+        out_vectors_(ceil_div(shape_.out_channels, lanes_)) {
+    int64_t panels = ceil_div(out_vectors_, unit.tile_vectors);
+    if (prefers_channel_split(shape_) && out_vectors_ >= threads_) {
+      panels = std::min(out_vectors_, round_up<int64_t>(panels, threads_));
+    }
+    panel_vectors_ = ceil_div(out_vectors_, panels);
+    taps_ = taps_met(shape_.window.rows) * taps_met(shape_.window.columns);
+  }
+
+  int64_t panel() const { return panel_vectors_ * lanes_; }
+
+  double direct() const {
+    const double per_vector = taps_ * shape_.in_channels * tile_cost(panel_vectors_) +
+                              shape_.window.output_pixels() * (kStoreCost + pool_cost());
+    return per_vector * shape_.batch * out_vectors_;
+  }
+
+  double interleaved() const {
+    const auto outputs = static_cast<double>(shape_.window.output_pixels() * shape_.out_channels);
+    const auto inputs = static_cast<double>(shape_.window.input_pixels() * shape_.in_channels);
+    const double per_group =
+        taps_ * shape_.in_channels * shape_.out_channels * tile_cost(shape_.out_channels) +
+        outputs * (kStoreCost + pool_cost()) +
+        (inputs + (spec_.pool || spec_.unpool ? outputs / 2 : outputs)) * kTransposeCost;
+    return per_group * ceil_div(shape_.batch, lanes_);
+  }
+
+  double winograd(WinogradForm form) const {
+    const int64_t side = form.points - form.taps + 1;
+    const auto tiles =
+        static_cast<double>(shape_.batch * ceil_div(shape_.window.rows.output, side) *
+                            ceil_div(shape_.window.columns.output, side));
+    const auto products = static_cast<double>(shape_.in_channels * out_vectors_);
+    const double per_point =
+        tiles * (products * 1.1 + (in_vectors_ + out_vectors_) * kTransformCost) +
+        products * kFilterTransformCost;
+    return per_point * form.points * form.points +
+           pool_cost() * shape_.batch * shape_.window.output_pixels() * out_vectors_;
+  }
+
+ private:
+  // Summed over the outputs.
+  static double taps_met(const WindowAxis& axis) {
+    double taps = 0;
+    for (const Span& span : axis.spans()) taps += static_cast<double>(span.outputs * span.taps);
+    return taps;
+  }
+
+  double pool_cost() const { return spec_.pool || spec_.unpool ? kPoolCost : 0; }
+
+  const ConvolutionSpec& spec_;
+  const ConvolutionShape& shape_;
+  int64_t lanes_;
+  int threads_;
+  int64_t in_vectors_;
+  int64_t out_vectors_;
+  int64_t panel_vectors_;
+  double taps_;
+};
+
+bool suits(WinogradForm form, const Window& window) {
+  return window.rows.is_plain() && window.columns.is_plain() && window.rows.size == form.taps &&
+         window.columns.size == form.taps;
+}
+
+}  // namespace
+
+template <class T>
+std::vector<Recipe> convolution_recipes(const ConvolutionSpec& spec, int threads) {
+  const Costs costs(spec, direct_kernels<T>().unit, threads);
+  std::vector<std::pair<double, Recipe>> priced{{costs.direct(), {Recipe::kDirect, costs.panel()}}};
+  if constexpr (std::is_same_v<T, float>) {
+    priced.push_back({costs.interleaved(), {Recipe::kInterleaved, spec.shape.out_channels}});
+    for (const WinogradForm form : kWinogradForms) {
+      if (!suits(form, spec.shape.window)) continue;
+      priced.push_back({costs.winograd(form), {Recipe::kWinograd, costs.panel(), form.points}});
+    }
+  }
+  std::ranges::stable_sort(priced, {}, &std::pair<double, Recipe>::first);
+  std::vector<Recipe> recipes;
+  recipes.reserve(priced.size());
+  for (const auto& [cost, recipe] : priced) recipes.push_back(recipe);
+  return recipes;
+}
+
+template <class T>
+std::vector<Recipe> filter_gradient_recipes(const ConvolutionSpec& spec, int threads) {
+  return convolution_recipes<T>(spec, threads);
+}
+
+template std::vector<Recipe> convolution_recipes<float>(const ConvolutionSpec&, int);
+template std::vector<Recipe> convolution_recipes<double>(const ConvolutionSpec&, int);
+template std::vector<Recipe> filter_gradient_recipes<float>(const ConvolutionSpec&, int);
+template std::vector<Recipe> filter_gradient_recipes<double>(const ConvolutionSpec&, int);
+
+}  // namespace sluice::kernels

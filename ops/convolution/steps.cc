@@ -1,0 +1,208 @@
+#include "sluice/ops/convolution/steps.h"
+
+#include "sluice/ops/convolution/geometry.h"
+#include "sluice/ops/epilogue.h"
+#include "sluice/ops/op_support.h"
+
+namespace sluice {
+namespace {
+
+using kernels::ConvolutionSpec;
+using kernels::Recipe;
+using kernels::Window;
+
+std::optional<Window> optional_window(const Attrs& attrs, std::string_view name) {
+  return attrs.contains(name) ? std::optional(window_in(attrs, name)) : std::nullopt;
+}
+
+// Sizes of the batch come from the bound shapes, since a slice keeps the attributes.
+ConvolutionSpec spec_of(const OpContext& c) {
+  return {.shape = {c.shape(0)[0], window_in(c.attrs()), c.shape(0)[3], c.attr<int64_t>("channels"),
+                    c.attr<bool>("transposed", false)},
+          .activation = activation_in(c.attrs()),
+          .pool = optional_window(c.attrs(), "pool"),
+          .unpool = optional_window(c.attrs(), "unpool")};
+}
+
+// Recorded once the filter has been packed for it.
+Recipe recipe_in(const Attrs& attrs) {
+  const auto& numbers = attrs.get<std::vector<int64_t>>("recipe");
+  return {static_cast<Recipe::Method>(numbers[0]), numbers[1], numbers[2]};
+}
+
+void infer_convolution(Inference& c) {
+  const ConvolutionSpec spec = spec_of(c);
+  const Shape shape = output_images(spec.pool.value_or(spec.shape.window), spec.shape.batch,
+                                    spec.shape.out_channels);
+  c.output(c.dtype(0), shape);
+  if (c.attr<bool>("winners")) c.output(c.dtype(0), shape);
+}
+
+template <class T>
+Kernel bind_convolution(const Binding& b) {
+  const ConvolutionSpec spec = spec_of(b);
+  const bool is_packed = b.attrs().contains("recipe");
+  const Recipe recipe =
+      is_packed ? recipe_in(b.attrs()) : kernels::convolution_recipes<T>(spec, b.threads()).front();
+  const auto packing =
+      is_packed ? kernels::FilterPacking<T>{} : kernels::plan_filter_packing<T>(spec.shape, recipe);
+  const auto convolution = kernels::plan_convolution<T>(spec, recipe, b.threads());
+  const bool has_bias = b.attr<bool>("bias");
+  const int winners = spec.unpool ? b.num_inputs() - 1 : 0;
+  const bool keeps_winners = b.num_outputs() > 1;
+  return {[=](const KernelArgs& args) {
+            T* packed = args.scratch<T>() + convolution.scratch_size;
+            if (packing.size > 0) packing.run(args.in<T>(1), packed, args.workers);
+            convolution.run({.input = args.in<T>(0),
+                             .filter = packing.size > 0 ? packed : args.in<T>(1),
+                             .bias = has_bias ? args.in<T>(2) : nullptr,
+                             .input_winners = winners > 0 ? args.in<T>(winners) : nullptr,
+                             .output = args.out<T>(),
+                             .output_winners = keeps_winners ? args.out<T>(1) : nullptr},
+                            args.scratch<T>(), args.workers);
+          },
+          (convolution.scratch_size + packing.size) * sizeof(T)};
+}
+
+std::vector<RowSplit> split_convolution(const Binding& b) {
+  RowSplit split = split_every_row(b);
+  split.inputs[1] = RowSplit::kWhole;
+  if (b.attr<bool>("bias")) split.inputs[2] = RowSplit::kWhole;
+  return {split};
+}
+
+// Packs the filter in a step of its own, which slices of the batch share and a constant folds.
+template <class T>
+bool split_off_packing(Flow& flow, Step& step) {
+  if (step.attrs.contains("recipe")) return false;
+  const ConvolutionSpec spec = spec_of(flow.binding(step));
+  const Recipe recipe = kernels::convolution_recipes<T>(spec, flow.device().threads).front();
+  const Attrs attrs = step.attrs.with(
+      {{"recipe", std::vector<int64_t>{recipe.method, recipe.panel, recipe.points}}});
+  std::vector<Value*> inputs = step.inputs;
+  if (const int64_t size = kernels::plan_filter_packing<T>(spec.shape, recipe).size; size > 0) {
+    inputs[1] = flow.add("_PackFilter", {inputs[1]},
+                         attrs.only({"recipe", "transposed"}).with({{"size", size}}));
+  }
+  const std::vector<Value*> old = step.outputs;
+  const std::vector<Value*> outputs = flow.add_step(*step.def, inputs, attrs);
+  for (size_t i = 0; i < old.size(); ++i) flow.replace(old[i], outputs[i]);
+  return true;
+}
+
+template <class T>
+Kernel bind_packing(const Binding& b) {
+  const Shape& filter = b.shape(0);
+  const kernels::ConvolutionShape shape{
+      1, {{.size = filter[0]}, {.size = filter[1]}}, filter[2], filter[3]};
+  const auto packing = kernels::plan_filter_packing<T>(
+      b.attr<bool>("transposed") ? shape.transposed() : shape, recipe_in(b.attrs()));
+  return {[=](const KernelArgs& args) { packing.run(args.in<T>(0), args.out<T>(), args.workers); }};
+}
+
+void infer_filter_gradient(Inference& c) {
+  const kernels::ConvolutionShape shape = spec_of(c).shape;
+  c.output(c.dtype(0), {shape.window.rows.size, shape.window.columns.size, shape.in_channels,
+                        shape.out_channels});
+}
+
+template <class T>
+Kernel bind_filter_gradient(const Binding& b) {
+  const ConvolutionSpec spec = spec_of(b);
+  const auto gradient = kernels::plan_filter_gradient<T>(
+      spec, kernels::filter_gradient_recipes<T>(spec, b.threads()).front(), b.threads());
+  return {[gradient, unpools = spec.unpool.has_value()](const KernelArgs& args) {
+            gradient.run(
+                {args.in<T>(0), args.in<T>(1), unpools ? args.in<T>(2) : nullptr, args.out<T>()},
+                args.scratch<T>(), args.workers);
+          },
+          gradient.scratch_size * sizeof(T)};
+}
+
+std::vector<RowSplit> split_filter_gradient(const Binding& b) {
+  return {{split_every_row(b).inputs, {RowSplit::kSummed}}};
+}
+
+double multiply_adds(const Binding& b) { return spec_of(b).shape.multiply_adds(); }
+
+auto by_dtype(Kernel (*floats)(const Binding&), Kernel (*doubles)(const Binding&)) {
+  return [=](const Binding& b) { return (b.dtype(0) == float32 ? floats : doubles)(b); };
+}
+
+}  // namespace
+
+ConvolutionStep ConvolutionStep::of(const Step& step) {
+  const Attrs& attrs = step.attrs;
+  return {.input = step.inputs[0],
+          .filter = step.inputs[1],
+          .window = window_in(attrs),
+          .channels = attrs.get<int64_t>("channels"),
+          .transposed = attrs.get<bool>("transposed"),
+          .bias = attrs.get<bool>("bias") ? step.inputs[2] : nullptr,
+          .activation = activation_in(attrs),
+          .pool = optional_window(attrs, "pool"),
+          .keeps_winners = attrs.get<bool>("winners"),
+          .unpool = optional_window(attrs, "unpool"),
+          .winners = attrs.contains("unpool") ? step.inputs.back() : nullptr};
+}
+
+std::vector<Value*> ConvolutionStep::add_to(Flow& flow) const {
+  Attrs attrs = with_activation({window_attr("window", window),
+                                 {"channels", channels},
+                                 {"transposed", transposed},
+                                 {"bias", bias != nullptr},
+                                 {"winners", keeps_winners}},
+                                activation);
+  if (pool) attrs.set(window_attr("pool", *pool));
+  if (unpool) attrs.set(window_attr("unpool", *unpool));
+  std::vector<Value*> inputs{input, filter, bias, winners};
+  std::erase(inputs, nullptr);
+  return flow.add_step(get_op("_Convolution"), inputs, attrs);
+}
+
+Value* FilterGradientStep::add_to(Flow& flow) const {
+  Attrs attrs{window_attr("window", window), {"channels", gradient->shape[3]}};
+  if (!unpool) return flow.add("_FilterGradient", {input, gradient}, attrs);
+  attrs.set(window_attr("unpool", *unpool));
+  return flow.add("_FilterGradient", {input, gradient, winners}, attrs);
+}
+
+RowSplit split_every_row(const Binding& binding) {
+  return {std::vector(binding.num_inputs(), RowSplit::kRows),
+          std::vector(binding.num_outputs(), RowSplit::kRows)};
+}
+
+void add_convolution_steps(OpTable& table) {
+  const Arg operands{.name = "operands", .type_attr = "T", .allowed = kFloats, .count_attr = "N"};
+  table.add({
+      .name = "_Convolution",
+      .inputs = {operands},
+      .infer = infer_convolution,
+      .bind = by_dtype(bind_convolution<float>, bind_convolution<double>),
+      .splits = split_convolution,
+      .multiply_adds = multiply_adds,
+      .fuse = fuse_convolution,
+      .prepare =
+          [](Flow& flow, Step& step) {
+            return visit_floats(step.output()->dtype,
+                                [&]<class T>() { return split_off_packing<T>(flow, step); });
+          },
+  });
+  table.add({
+      .name = "_PackFilter",
+      .inputs = {{"filter", "T", kFloats}},
+      .infer = [](Inference& c) { c.output(c.dtype(0), {c.attr<int64_t>("size")}); },
+      .bind = by_dtype(bind_packing<float>, bind_packing<double>),
+  });
+  table.add({
+      .name = "_FilterGradient",
+      .inputs = {operands},
+      .infer = infer_filter_gradient,
+      .bind = by_dtype(bind_filter_gradient<float>, bind_filter_gradient<double>),
+      .splits = split_filter_gradient,
+      .multiply_adds = multiply_adds,
+      .fuse = fuse_filter_gradient,
+  });
+}
+
+}  // namespace sluice

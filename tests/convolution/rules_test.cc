@@ -1,0 +1,109 @@
+// Plans in which convolutions and pools are fused, against plain ones.
+
+#include <algorithm>
+#include <cmath>
+
+#include "sluice/graph/gradients.h"
+#include "sluice/ops/activations.h"
+#include "sluice/ops/basic.h"
+#include "sluice/ops/convolution.h"
+#include "sluice/ops/math.h"
+#include "sluice/ops/pooling.h"
+#include "sluice/session/session.h"
+#include "support/testing.h"
+
+namespace sluice::testing {
+namespace {
+
+using Activate = Tensor (*)(const Tensor&);
+
+Tensor relu(const Tensor& x) { return nn::relu(x); }
+
+// Two layers of convolution, bias, activation and max-pool, with every tensor fed.
+struct Model {
+  Model(int64_t batch, int64_t channels, Activate activate, int64_t pool_size) {
+    Tensor layer = feed({batch, 11, 10, 3});
+    for (const int64_t size : {5, 3}) {
+      const Tensor filter = feed({size, size, layer.shape()[3], channels}, 0.3);
+      const Tensor bias = feed({channels});
+      const Tensor product = nn::conv2d(layer, filter, 1, "SAME");
+      const Tensor biased = size == 5 ? product + bias : nn::bias_add(product, bias);
+      const Tensor activated = activate(biased);
+      layer = nn::max_pool(activated, pool_size, 2, "SAME");
+      inner.insert(inner.end(), {product, biased, activated});
+    }
+    fetches = gradients({square(layer)}, inputs);
+    fetches.push_back(layer);
+  }
+
+  Tensor feed(const Shape& shape, double scale = 1) {
+    const Tensor input = inputs.emplace_back(placeholder(float32, shape));
+    feeds.push_back(
+        {input, random_array(float32, shape, static_cast<int>(feeds.size()), -scale, scale)});
+    return input;
+  }
+
+  void check_against_plain_plan() const {
+    const auto plain = Session({.rewrites = false}).run(fetches, feeds);
+    for (const int threads : {1, 3}) {
+      const auto fused = Session({.intra_op_parallelism_threads = threads}).run(fetches, feeds);
+      for (size_t i = 0; i < fetches.size(); ++i) check_close(fused[i], plain[i], 1e-3);
+    }
+  }
+
+  std::vector<Tensor> inputs;
+  FeedDict feeds;
+  std::vector<Tensor> inner;
+  std::vector<Tensor> fetches;
+};
+
+TEST_CASE("fused layers train as plain ones do") {
+  const Activate activations[] = {
+      relu,
+      [](const Tensor& x) { return nn::relu6(x); },
+      [](const Tensor& x) { return nn::leaky_relu(x); },
+      [](const Tensor& x) { return nn::elu(x); },
+      [](const Tensor& x) { return tanh(x); },
+      [](const Tensor& x) { return x; },
+  };
+  for (const Activate activate : activations) Model(2, 5, activate, 2).check_against_plain_plan();
+  Model(33, 4, relu, 2).check_against_plain_plan();
+  Model(5, 24, relu, 3).check_against_plain_plan();
+}
+
+TEST_CASE("a tensor inside a layer may have another consumer") {
+  for (size_t which = 0; which < 6; ++which) {
+    Model model(3, 6, relu, 2);
+    const Tensor& inner = model.inner[which];
+    model.fetches.push_back(inner);
+    model.check_against_plain_plan();
+    model.fetches.back() = gradients({model.fetches[model.fetches.size() - 2]}, {inner})[0];
+    model.check_against_plain_plan();
+  }
+}
+
+TEST_CASE("training a layer leaves no step on its unpooled tensors") {
+  const Model model(2, 8, relu, 2);
+  const std::vector<Fetch> fetches(model.fetches.begin(), model.fetches.end());
+  const auto steps = Session({.intra_op_parallelism_threads = 1}).profile(fetches, model.feeds);
+  const auto count = [&](const char* op) { return std::ranges::count(steps, op, &KernelTime::op); };
+  CHECK(count("_Convolution") == 4);
+  CHECK(count("_FilterGradient") == 2);
+  CHECK(count("_MaxPool") + count("_Unpool") == 0);
+}
+
+TEST_CASE("a NaN comes out of a fused layer, in its own example only") {
+  for (const int64_t channels : {2, 32}) {
+    Model model(16, channels, relu, 2);
+    model.feeds[0].value.data<float>()[0] = NAN;
+    for (const auto& fetches : {model.fetches, {model.fetches.back()}}) {
+      const Array result = Session().run(fetches, model.feeds).back();
+      const auto is_nan = [](float value) { return std::isnan(value); };
+      CHECK(is_nan(result.data<float>()[0]));
+      CHECK(std::ranges::none_of(result.slice(1).to_vector<float>(), is_nan));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace sluice::testing
