@@ -9,8 +9,8 @@
 namespace sluice {
 namespace {
 
-/// How far TensorFlow moves the stream in each run, however much of it the run needs.
-constexpr uint64_t kBlocksPerRun = 512;
+/// How far TensorFlow moves the stream for each sample, however much of it the sample needs.
+constexpr uint64_t kBlocksPerSample = 512;
 
 /// Class `c` of [0, range) has a probability in proportion to `log((c + 2) / (c + 1))`.
 class LogUniform {
@@ -63,7 +63,7 @@ Kernel bind_sampler(const Binding& b) {
   const size_t set_bytes = b.attr<bool>("unique") ? 2 * byte_size(int64, {samples}) : 0;
   return {[=, num_true = b.size(0), stream = RandomStream(b),
            classes = LogUniform(b.attr<int64_t>("range_max"))](const KernelArgs& args) {
-            kernels::PhiloxReader random(stream.take(kBlocksPerRun));
+            kernels::PhiloxReader random(stream.take(kBlocksPerSample * samples));
             const std::span seen(args.scratch<int64_t>(), set_bytes / sizeof(int64_t));
             std::ranges::fill(seen, -1);
             int64_t* sampled = args.out<int64_t>(0);
