@@ -16,7 +16,7 @@ Tensor multiply(const Input& x, const Input& y, const std::string& name = {});
 Tensor divide(const Input& x, const Input& y, const std::string& name = {});
 /// Another name for `divide`.
 Tensor truediv(const Input& x, const Input& y, const std::string& name = {});
-/// `divide`, for floats only.
+/// Division within the operands' dtype. Integers round toward zero.
 Tensor realdiv(const Input& x, const Input& y, const std::string& name = {});
 /// Python 2's division: `floordiv` for integers, and `realdiv` for floats.
 Tensor div(const Input& x, const Input& y, const std::string& name = {});

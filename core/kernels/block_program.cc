@@ -36,6 +36,10 @@ BlockRunner::BlockRunner(BlockProgram program, int64_t size, int threads)
   choose_blocks();
   schedule();
   assign_buffers();
+  for (const auto& sum : program_.sums) {
+    totals_.push_back(part_bytes_);
+    part_bytes_ += round_up(sum.count * sizeof(double), kAlignment);
+  }
 }
 
 void BlockRunner::choose_blocks() {
@@ -60,6 +64,8 @@ void BlockRunner::schedule() {
   const auto& terms = program_.terms;
   std::vector<std::vector<int>> stores_of(terms.size());
   for (int i = 0; const auto& store : program_.stores) stores_of[store.term].push_back(i++);
+  std::vector<std::vector<int>> sums_of(terms.size());
+  for (int i = 0; const auto& sum : program_.sums) sums_of[sum.term].push_back(i++);
 
   for (int term = 0; std::cmp_less(term, terms.size()); ++term) {
     std::vector<int>& stores = stores_of[term];
@@ -79,6 +85,7 @@ void BlockRunner::schedule() {
       each_block_.push_back({Action::kCall, term});
     }
     for (const int store : stores) each_block_.push_back({Action::kWrite, term, store});
+    for (const int sum : sums_of[term]) each_block_.push_back({Action::kSum, term, sum});
   }
 }
 
@@ -135,8 +142,22 @@ void BlockRunner::run(void* const* inputs, void* const* outputs, std::byte* scra
     const Range range = parts_ == 1
                             ? Range{0, size_}
                             : Range::share(size_, part, parts_, block_ >= row_ ? block_ : kLine);
-    if (range.size() > 0) run_part(range, inputs, outputs, scratch + part * part_bytes_);
+    run_part(range, inputs, outputs, scratch + part * part_bytes_);
   });
+  finish_sums(outputs, scratch);
+}
+
+void BlockRunner::finish_sums(void* const* outputs, const std::byte* scratch) const {
+  for (size_t s = 0; s < totals_.size(); ++s) {
+    const BlockProgram::Sum& sum = program_.sums[s];
+    for (int64_t i = 0; i < sum.count; ++i) {
+      double total = 0;
+      for (int part = 0; part < parts_; ++part) {
+        total += reinterpret_cast<const double*>(scratch + part * part_bytes_ + totals_[s])[i];
+      }
+      static_cast<float*>(outputs[sum.output])[i] = static_cast<float>(total / sum.divisor);
+    }
+  }
 }
 
 void BlockRunner::run_part(Range range, void* const* inputs, void* const* outputs,
@@ -145,6 +166,8 @@ void BlockRunner::run_part(Range range, void* const* inputs, void* const* output
   auto** places = reinterpret_cast<const std::byte**>(scratch);
   const void** operands = reinterpret_cast<const void**>(scratch) + buffers_.size();
   for (size_t term = 0; term < buffers_.size(); ++term) places[term] = scratch + buffers_[term];
+  const auto totals = [&](size_t sum) { return reinterpret_cast<double*>(scratch + totals_[sum]); };
+  for (size_t s = 0; s < totals_.size(); ++s) std::fill_n(totals(s), program_.sums[s].count, 0.0);
 
   const auto perform = [&](const std::vector<Action>& actions, int64_t begin, int64_t count) {
     for (const auto& [kind, term, index] : actions) {
@@ -160,6 +183,9 @@ void BlockRunner::run_part(Range range, void* const* inputs, void* const* output
       } else if (kind == Action::kRead) {
         places[term] = program_.loads[index].read(static_cast<const std::byte*>(inputs[index]),
                                                   begin, count, scratch + buffers_[term]);
+      } else if (kind == Action::kSum) {
+        program_.sums[index].walk.add(reinterpret_cast<const float*>(places[term]), begin, count,
+                                      totals(index));
       } else if (const auto& store = program_.stores[index]; kind == Action::kPointAtOutput) {
         places[term] = at_begin(outputs[store.output], store.walk);
       } else {

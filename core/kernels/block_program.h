@@ -26,6 +26,12 @@ struct BlockProgram {
     int output;
     Walk walk;
   };
+  /// A float32 term that is added up. The walk is over the totals, and stays on one along a row.
+  struct Sum : Store {
+    /// How many totals there are.
+    int64_t count;
+    double divisor;
+  };
 
   /// Adds an input that is read along `walk`, and gives its term.
   int load(const Walk& walk);
@@ -34,6 +40,7 @@ struct BlockProgram {
   std::vector<Term> terms;
   std::vector<Walk> loads;
   std::vector<Store> stores;
+  std::vector<Sum> sums;
 };
 
 /// Runs a program on one block of elements after another, so that the terms between its inputs and
@@ -49,11 +56,11 @@ class BlockRunner {
 
  private:
   struct Action {
-    enum Kind { kPointAtInput, kPointAtOutput, kRead, kCall, kWrite };
+    enum Kind { kPointAtInput, kPointAtOutput, kRead, kCall, kWrite, kSum };
 
     Kind kind;
     int term;
-    /// The input, output or store that it concerns.
+    /// The load, store or sum that it concerns.
     int index = 0;
   };
 
@@ -61,6 +68,7 @@ class BlockRunner {
   void schedule();
   void assign_buffers();
   void run_part(Range range, void* const* inputs, void* const* outputs, std::byte* scratch) const;
+  void finish_sums(void* const* outputs, const std::byte* scratch) const;
 
   BlockProgram program_;
   int64_t size_;
@@ -74,6 +82,8 @@ class BlockRunner {
   std::vector<Action> each_block_;
   /// For each term, where its buffer is in a part's scratch memory.
   std::vector<size_t> buffers_;
+  /// The same for each sum's totals so far, which are doubles.
+  std::vector<size_t> totals_;
   size_t part_bytes_ = 0;
 };
 

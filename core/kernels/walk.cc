@@ -58,6 +58,24 @@ void copy_words(const std::byte* from, Walk::Grid source, std::byte* to, Walk::G
 
 }  // namespace
 
+void add_rows(const float* terms, int64_t rows, int64_t columns, double* totals, int64_t stride) {
+  const hn::ScalableTag<float> d;
+  constexpr int64_t kLanes = hn::MaxLanes(d);
+  for (int64_t row = 0; row < rows; ++row, terms += columns) {
+    auto even = hn::Zero(d);
+    auto odd = hn::Zero(d);
+    int64_t i = 0;
+    for (; i + 2 * kLanes <= columns; i += 2 * kLanes) {
+      even = hn::Add(even, hn::LoadU(d, terms + i));
+      odd = hn::Add(odd, hn::LoadU(d, terms + i + kLanes));
+    }
+    for (; i < columns; i += kLanes) {
+      even = hn::Add(even, simd::load_partial(d, terms + i, std::min(kLanes, columns - i)));
+    }
+    totals[row * stride] += hn::GetLane(hn::SumOfLanes(d, hn::Add(even, odd)));
+  }
+}
+
 Walk::CopyGrid find_grid_copy(size_t element_bytes) {
   switch (element_bytes) {
     case 1:
@@ -77,6 +95,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace sluice::kernels {
 
+HWY_EXPORT(add_rows);
 HWY_EXPORT(find_grid_copy);
 
 StridedView broadcast_view(const StridedView& view, const Shape& shape) {
@@ -133,17 +152,18 @@ Walk::Stretch Walk::stretch_at(int64_t begin, int64_t count) const {
   }
   const int64_t width = row().size;
   if (column > 0 || count <= width) {
-    return {offset * element_bytes_, 1, std::min(count, width - column)};
+    return {offset, 1, std::min(count, width - column)};
   }
-  return {offset * element_bytes_, std::min(rows_left, count / width), width};
+  return {offset, std::min(rows_left, count / width), width};
 }
 
 const std::byte* Walk::read(const std::byte* base, int64_t begin, int64_t count,
                             std::byte* buffer) const {
   for (int64_t done = 0; done < count;) {
     const auto [offset, rows, columns] = stretch_at(begin + done, count - done);
-    if (columns == count && row().stride == 1) return base + offset;
-    copy_(base + offset, grid(), buffer + done * element_bytes_, {columns, 1}, rows, columns);
+    if (columns == count && row().stride == 1) return base + offset * element_bytes_;
+    copy_(base + offset * element_bytes_, grid(), buffer + done * element_bytes_, {columns, 1},
+          rows, columns);
     done += rows * columns;
   }
   return buffer;
@@ -152,7 +172,16 @@ const std::byte* Walk::read(const std::byte* base, int64_t begin, int64_t count,
 void Walk::write(const std::byte* buffer, int64_t begin, int64_t count, std::byte* base) const {
   for (int64_t done = 0; done < count;) {
     const auto [offset, rows, columns] = stretch_at(begin + done, count - done);
-    copy_(buffer + done * element_bytes_, {columns, 1}, base + offset, grid(), rows, columns);
+    copy_(buffer + done * element_bytes_, {columns, 1}, base + offset * element_bytes_, grid(),
+          rows, columns);
+    done += rows * columns;
+  }
+}
+
+void Walk::add(const float* terms, int64_t begin, int64_t count, double* totals) const {
+  for (int64_t done = 0; done < count;) {
+    const auto [offset, rows, columns] = stretch_at(begin + done, count - done);
+    HWY_DYNAMIC_DISPATCH(add_rows)(terms + done, rows, columns, totals + offset, grid().row_stride);
     done += rows * columns;
   }
 }

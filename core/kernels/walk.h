@@ -43,6 +43,8 @@ class Walk {
   const std::byte* read(const std::byte* base, int64_t begin, int64_t count,
                         std::byte* buffer) const;
   void write(const std::byte* buffer, int64_t begin, int64_t count, std::byte* base) const;
+  /// Adds each of `terms` to the total at its position. For a walk that stays put along a row.
+  void add(const float* terms, int64_t begin, int64_t count, double* totals) const;
 
   bool operator==(const Walk&) const = default;
 
@@ -57,7 +59,7 @@ class Walk {
  private:
   /// Whole rows at a fixed distance from each other, or a part of one row.
   struct Stretch {
-    int64_t offset_bytes;
+    int64_t offset;
     int64_t rows;
     int64_t columns;
   };

@@ -34,8 +34,7 @@ void add_activation(OpTable& table, const Activation& activation) {
                              return b.grad() * b.input(0) * activation.curvature(b.input(1));
                            });
                          });
-  def.infer = elementwise::infer_same_shapes;
-  table.add(std::move(def));
+  table.add(elementwise::without_broadcasting(std::move(def)));
 }
 
 Tensor one_where_negative(T y) { return cast(y < 0, y.dtype()); }
@@ -72,6 +71,7 @@ void add_activation_ops(OpTable& table) {
   OpDef bias_add = formula_op("BiasAdd", {"value", "bias"}, kNumbers,
                               elementwise::gradient_by(passed_on, passed_on), "Add");
   bias_add.infer = infer_bias_add;
+  bias_add.simplify = elementwise::apply_identities;
   table.add(std::move(bias_add));
 }
 

@@ -40,14 +40,10 @@ OpDef add_n_op() {
                                   static_cast<double>(b.num_inputs())};
   });
   def.inputs[0].count_attr = "N";
-  def.infer = [](Inference& c) {
-    require(c.num_inputs() > 0, "there must be at least one input");
-    elementwise::infer_same_shapes(c);
-  };
   def.gradient = [](Backward& b) {
     for (int i = 0; i < b.num_inputs(); ++i) b.set(i, [&] { return b.grad(); });
   };
-  return def;
+  return elementwise::without_broadcasting(std::move(def));
 }
 
 /// The dtype that two operands will share: a tensor's, if either is one.
@@ -71,7 +67,7 @@ void add_arithmetic_ops(OpTable& table) {
   table.add(binary("MulNoNan", kFloats,
                    gradient_by([](T, T y, T, T g) { return multiply_no_nan(g, y); },
                                [](T x, T, T, T g) { return multiply_no_nan(x, g); })));
-  table.add(binary("RealDiv", kFloats, of_quotient));
+  table.add(checked(binary("RealDiv", kNumbers, of_quotient, "Div")));
   table.add(binary("DivNoNan", kFloats,
                    gradient_by([](T, T y, T, T g) { return div_no_nan(g, y); },
                                [](T, T y, T z, T g) { return g * div_no_nan(-z, y); })));

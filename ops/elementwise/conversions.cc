@@ -24,6 +24,7 @@ OpDef cast_op() {
   });
   def.inputs[0].type_attr = "SrcT";
   def.infer = infer_cast;
+  def.simplify = elementwise::simplify;
   def.gradient = [](Backward& b) {
     const DType from = b.input(0).dtype();
     if (from.is_floating() && b.output().dtype().is_floating()) {

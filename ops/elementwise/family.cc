@@ -16,6 +16,7 @@ OpDef elementwise_op(std::string name, const std::vector<std::string>& inputs, D
   def.infer = [](Inference& c) { c.output(c.dtype(0), broadcast_inputs(c)); };
   def.bind = [block](const Binding& b) { return bind_elementwise(b, block(b)); };
   def.block = std::move(block);
+  def.fuse = elementwise::fuse;
   return def;
 }
 
@@ -51,6 +52,20 @@ Kernel bind_elementwise(const Binding& b, kernels::BlockFunction function) {
 }
 
 namespace elementwise {
+namespace {
+
+void infer_same_shapes(Inference& c) {
+  require(c.num_inputs() > 0, "there must be at least one input");
+  Shape shape = c.shape(0);
+  for (int i = 1; i < c.num_inputs(); ++i) {
+    require(shape.is_compatible_with(c.shape(i)), "the inputs must have one shape, but are ", shape,
+            " and ", c.shape(i));
+    shape = shape.merge_with(c.shape(i));
+  }
+  c.output(c.dtype(0), shape);
+}
+
+}  // namespace
 
 OpDef formula_op(const std::string& name, const std::vector<std::string>& inputs, DTypes allowed,
                  std::function<void(Backward&)> gradient, const std::string& formula) {
@@ -62,6 +77,7 @@ OpDef formula_op(const std::string& name, const std::vector<std::string>& inputs
         return kernels::BlockFunction{loop, b.attr<float>("alpha", 0.2F)};
       });
   def.gradient = std::move(gradient);
+  def.simplify = simplify;
   return def;
 }
 
@@ -76,14 +92,10 @@ std::function<void(Backward&)> gradient_by(BinaryRule for_x, BinaryRule for_y) {
   };
 }
 
-void infer_same_shapes(Inference& c) {
-  Shape shape = c.shape(0);
-  for (int i = 1; i < c.num_inputs(); ++i) {
-    require(shape.is_compatible_with(c.shape(i)), "the inputs must have one shape, but are ", shape,
-            " and ", c.shape(i));
-    shape = shape.merge_with(c.shape(i));
-  }
-  c.output(c.dtype(0), shape);
+OpDef without_broadcasting(OpDef def) {
+  def.infer = infer_same_shapes;
+  def.simplify = apply_identities;
+  return def;
 }
 
 Kernel bind_program(kernels::BlockProgram program, int64_t size, int threads) {
@@ -95,8 +107,14 @@ Kernel bind_program(kernels::BlockProgram program, int64_t size, int threads) {
           scratch_bytes};
 }
 
+std::optional<StridedView> view_of(const Flow& flow, const Value& value) {
+  const Step* maker = value.producer;
+  if (maker == nullptr || !maker->def->view || value.size() == 0) return std::nullopt;
+  return maker->def->view(flow.binding(*maker), value.index);
+}
+
 Value* broadcast_to(Flow& flow, Value* value, const Shape& shape) {
-  if (value->shape == shape) return value;
+  if (value->size() == shape.num_elements()) return flow.reshape(value, shape);
   return flow.add("BroadcastTo", {value, flow.constant(shape.as_list())});
 }
 

@@ -3,6 +3,7 @@
 // What the files of this folder share.
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,13 +26,25 @@ using BinaryRule = Tensor (*)(const Tensor& x, const Tensor& y, const Tensor& z,
 std::function<void(Backward&)> gradient_by(UnaryRule rule);
 std::function<void(Backward&)> gradient_by(BinaryRule for_x, BinaryRule for_y);
 
-/// Inference for an op whose inputs must have one shape, as a gradient op's do.
-void infer_same_shapes(Inference& c);
+/// `def`, but with inputs that must have one shape, as a gradient op's do.
+OpDef without_broadcasting(OpDef def);
 
 /// The kernel that runs `program` on `size` elements.
 Kernel bind_program(kernels::BlockProgram program, int64_t size, int threads);
 
+/// The walk over its producer's first input that gives `value`, if there is one.
+std::optional<kernels::StridedView> view_of(const Flow& flow, const Value& value);
+
 /// `value` stretched to `shape`, which elementwise steps read without its being made.
 Value* broadcast_to(Flow& flow, Value* value, const Shape& shape);
+
+// The planner's rules.
+
+/// Drops `x * 1`, `x + 0` and the like.
+bool apply_identities(Flow& flow, Step& step);
+/// Does that, and for an op that broadcasts, works on operands as they were before any tiling.
+bool simplify(Flow& flow, Step& step);
+/// Merges steps that go over the same elements into one loop.
+bool fuse(Flow& flow, Step& step);
 
 }  // namespace sluice::elementwise

@@ -29,8 +29,7 @@ void add_with_gradient_op(OpTable& table, const std::string& name, BinaryRule fo
     b.set(0, [&] { return for_y(b.input(0), b.input(1), b.output(), b.grad()); });
     b.set(1, [&] { return apply_op(gradient_op, {b.input(0), b.grad()}); });
   });
-  def.infer = elementwise::infer_same_shapes;
-  table.add(std::move(def));
+  table.add(elementwise::without_broadcasting(std::move(def)));
 }
 
 Tensor erf_gradient(T x, T, T g) { return g * (2 * std::numbers::inv_sqrtpi) * exp(-square(x)); }

@@ -33,6 +33,7 @@ OpDef select_v2_op() {
   def.inputs.insert(def.inputs.begin(), {"condition", "", bool_});
   def.infer = [](Inference& c) { c.output(c.dtype(1), broadcast_inputs(c)); };
   def.gradient = select_gradient;
+  def.simplify = elementwise::simplify;
   return def;
 }
 
