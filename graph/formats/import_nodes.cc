@@ -31,8 +31,8 @@ void modernize(Node& node, int producer) {
     std::ranges::rotate(node.inputs, node.inputs.begin() + 1);  // The axis moved to the end.
   }
   static const std::map<std::string_view, std::string_view> kSuccessors = {
-      {"Concat", "ConcatV2"},           {"Inv", "Reciprocal"},    {"InvGrad", "ReciprocalGrad"},
-      {"PlaceholderV2", "Placeholder"}, {"Snapshot", "Identity"}, {"Variable", "VariableV2"},
+      {"Concat", "ConcatV2"},           {"Inv", "Reciprocal"},      {"InvGrad", "ReciprocalGrad"},
+      {"PlaceholderV2", "Placeholder"}, {"Variable", "VariableV2"},
   };
   if (const auto found = kSuccessors.find(node.type); found != kSuccessors.end()) {
     node.type = found->second;

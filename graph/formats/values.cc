@@ -14,7 +14,7 @@ constexpr int kReferenceOffset = proto::DT_FLOAT_REF - proto::DT_FLOAT;
 // Calls `visitor.operator()<T>(list)` with the list in which `tensor` keeps its elements.
 template <class Visitor>
 auto visit_list(const proto::Tensor& tensor, const Visitor& visitor) {
-  switch (const DType dtype = decode(tensor.dtype()); dtype.id()) {
+  switch (decode(tensor.dtype()).id()) {
     case DType::kFloat32:
       return visitor.template operator()<float>(tensor.float_val());
     case DType::kFloat64:
@@ -30,7 +30,8 @@ auto visit_list(const proto::Tensor& tensor, const Visitor& visitor) {
     case DType::kString:
       return visitor.template operator()<std::string>(tensor.string_val());
     default:
-      fail_unsupported(dtype);
+      fail<errors::UnimplementedError>("Sluice lacks the dtype ",
+                                       proto::DataType_Name(tensor.dtype()));
   }
 }
 

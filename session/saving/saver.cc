@@ -77,14 +77,14 @@ class Saver::History {
     kept.push_back(checkpoint);
   }
 
-  size_t num_surplus(int max_to_keep) const {
-    return max_to_keep > 0 && std::ssize(kept) > max_to_keep ? kept.size() - max_to_keep : 0;
+  bool has_surplus(int max_to_keep) const {
+    return max_to_keep > 0 && std::ssize(kept) > max_to_keep;
   }
 
   void delete_surplus(const SaverOptions& options) {
     const std::chrono::duration<double, std::chrono::hours::period> period(
         options.keep_checkpoint_every_n_hours);
-    for (; num_surplus(options.max_to_keep) > 0; kept.pop_front()) {
+    for (; has_surplus(options.max_to_keep); kept.pop_front()) {
       const Checkpoint& oldest = kept.front();
       std::error_code ignored;
       if (period.count() > 0 && oldest.time - last_spared_ >= period) {
@@ -145,15 +145,21 @@ std::string Saver::save(Session& sess, const std::string& save_path,
   });
   history_->add({path, options_.format});
 
-  // In this order, the state file never names a checkpoint that isn't there.
-  if (options.write_state) {
+  const auto record_history = [&] {
+    if (!options.write_state) return;
     CheckpointState state{path, {}};
-    for (size_t i = history_->num_surplus(options_.max_to_keep); i < history_->kept.size(); ++i) {
-      state.all_model_checkpoint_paths.push_back(history_->kept[i].absolute);
+    for (const History::Checkpoint& checkpoint : history_->kept) {
+      state.all_model_checkpoint_paths.push_back(checkpoint.absolute);
     }
     update_checkpoint_state(folder.empty() ? "." : folder, state, options.latest_filename);
+  };
+  // Whenever the process dies, the state file's latest checkpoint exists, and its list has every
+  // older one that is still to be deleted.
+  record_history();
+  if (history_->has_surplus(options_.max_to_keep)) {
+    history_->delete_surplus(options_);
+    record_history();
   }
-  history_->delete_surplus(options_);
   return path;
 }
 

@@ -95,8 +95,9 @@ void restore_variables(Session& sess, const VariableList& variables, const std::
                        const train::RestoreOptions& options) {
   const std::unique_ptr<CheckpointReader> reader = train::load_checkpoint(path);
   const VariableList matched = match(variables, *reader, options.allow_missing);
+  const bool is_ours = reader->format() == train::CheckpointFormat::kSluice;
   // Reading the graph checks it, so that damage anywhere in the file is noticed.
-  if (reader->format() == train::CheckpointFormat::kSluice) reader->meta_graph();
+  if (is_ours) reader->meta_graph();
 
   SessionState state;
   std::map<std::string, Array> partitioned;
@@ -111,7 +112,13 @@ void restore_variables(Session& sess, const VariableList& variables, const std::
     value = Slice::parse(saved.slice).copy_out_of(whole);
   }
   // Restoring some layers in the middle of training must not replay its dropout masks.
-  if (covers_global_variables(matched, sess.graph())) state.counters = reader->counters();
+  if (is_ours && covers_global_variables(matched, sess.graph())) {
+    state.counters = reader->counters();
+    // A stream that the checkpoint lacks had not been started when it was saved.
+    sess.read_state([&](const SessionState& now) {
+      for (const auto& [name, position] : now.counters) state.counters.emplace(name, 0);
+    });
+  }
   sess.write_state(std::move(state));
 }
 
