@@ -21,3 +21,12 @@ sluice_add_tests(train)
 sluice_add_tests(matmul)
 sluice_add_tests(convolution)
 sluice_add_tests(math)
+
+sluice_add_tests(formats)
+target_compile_definitions(formats_test PRIVATE
+  SLUICE_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/formats/fixtures")
+if(TARGET sluice_command)
+  sluice_add_tests(command sluice::io)
+  add_dependencies(command_test sluice_command)
+  target_compile_definitions(command_test PRIVATE SLUICE_COMMAND="$<TARGET_FILE:sluice_command>")
+endif()
