@@ -91,6 +91,7 @@ Value* Flow::add_value(const TensorInfo& info) {
   Value& value = values_.emplace_back();
   value.dtype = info.dtype;
   value.shape = info.shape;
+  value.partial_value = info.partial_value;
   value.id = num_values() - 1;
   return &value;
 }
