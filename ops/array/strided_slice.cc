@@ -53,6 +53,7 @@ class Cut {
 
   /// Late indices are left at 0.
   StridedView view() const {
+    require<errors::InternalError>(result_.is_fully_defined(), "the slice's bounds are unknown");
     StridedView view = box_view(whole_, begins_, sizes_);
     for (int axis = 0; axis < whole_.rank(); ++axis) view.strides[axis] *= steps_[axis];
     return view;
@@ -211,6 +212,12 @@ Kernel bind_strided_slice_grad(const Binding& c) {
   }};
 }
 
+// A slice of the batch keeps its step's constants, but not what is only partly known.
+std::vector<RowSplit> row_splits(const Binding& c, const Shape& whole, int cut_input) {
+  const bool is_constant = c.peek(kBegin) && c.peek(kEnd) && c.peek(kStrides);
+  return split_rows_if(is_constant && Cut(c, whole).keeps_rows(), c, {cut_input});
+}
+
 Attrs masks_of(const Backward& b) {
   return b.attrs().only(
       {"begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"});
@@ -254,26 +261,22 @@ void add_strided_slice_ops(OpTable& table) {
   const Arg begin{"begin", "Index", kIndices};
   const Arg end{"end", "Index", kIndices};
   const Arg strides{"strides", "Index", kIndices};
-  table.add(
-      {.name = "StridedSlice",
-       .inputs = {{"input", "T"}, begin, end, strides},
-       .traits = kChecksValues,
-       .infer = infer_strided_slice,
-       .gradient = strided_slice_gradient,
-       .bind = bind_strided_slice,
-       .view = strided_slice_view,
-       .splits = [](const Binding& c) { return split_rows_if(Cut(c, c.shape(0)).keeps_rows(), c); },
-       .simplify = simplify_strided_slice});
+  table.add({.name = "StridedSlice",
+             .inputs = {{"input", "T"}, begin, end, strides},
+             .traits = kChecksValues,
+             .infer = infer_strided_slice,
+             .gradient = strided_slice_gradient,
+             .bind = bind_strided_slice,
+             .view = strided_slice_view,
+             .splits = [](const Binding& c) { return row_splits(c, c.shape(0), 0); },
+             .simplify = simplify_strided_slice});
   table.add({.name = "StridedSliceGrad",
              .inputs = {{"shape", "Index", kIndices}, begin, end, strides, {"dy", "T"}},
              .traits = kChecksValues,
              .infer = infer_strided_slice_grad,
              .gradient = strided_slice_grad_gradient,
              .bind = bind_strided_slice_grad,
-             .splits =
-                 [](const Binding& c) {
-                   return split_rows_if(Cut(c, c.output_shape()).keeps_rows(), c, {4});
-                 },
+             .splits = [](const Binding& c) { return row_splits(c, c.output_shape(), 4); },
              .simplify = simplify_strided_slice_grad});
 }
 

@@ -1,0 +1,152 @@
+// The copying and resampling loops against plain references, and the plans that use them.
+
+#include <algorithm>
+#include <numeric>
+#include <random>
+
+#include "sluice/core/kernels/permutation.h"
+#include "sluice/core/kernels/resample.h"
+#include "sluice/core/kernels/strided_copy.h"
+#include "sluice/graph/gradients.h"
+#include "sluice/ops/array.h"
+#include "sluice/ops/basic.h"
+#include "sluice/session/session.h"
+#include "support/testing.h"
+
+using namespace sluice;
+using namespace sluice::testing;
+using kernels::StridedView;
+
+namespace {
+
+int64_t place_of(const StridedView& view, int64_t i) {
+  int64_t place = view.offset;
+  for (int axis = view.dims.rank() - 1; axis >= 0; --axis) {
+    place += i % view.dims[axis] * view.strides[axis];
+    i /= view.dims[axis];
+  }
+  return place;
+}
+
+// Shuffles the axes of `source`, and reverses, thins or repeats along some of them.
+StridedView random_walk(const Shape& source, std::mt19937& random) {
+  const StridedView dense = StridedView::dense(source);
+  std::vector<int> axes(source.rank());
+  std::iota(axes.begin(), axes.end(), 0);
+  if (random() % 2 == 0) std::shuffle(axes.begin(), axes.end(), random);
+  StridedView walk;
+  for (const int axis : axes) {
+    const int64_t step = std::array{1, 1, 1, 1, 1, -1, 2, 0}[random() % 8];
+    if (step < 0) walk.offset += (source[axis] - 1) * dense.strides[axis];
+    walk.dims.push_back(step == 2 ? (source[axis] + 1) / 2 : source[axis]);
+    walk.strides[walk.dims.rank() - 1] = step * dense.strides[axis];
+  }
+  return walk;
+}
+
+std::vector<std::string> kernels_run_for(const Tensor& result, const FeedDict& feeds) {
+  std::vector<std::string> ops;
+  for (const KernelTime& time : Session().profile({result}, feeds)) ops.push_back(time.op);
+  return ops;
+}
+
+}  // namespace
+
+TEST_CASE("a strided copy writes its destination and nothing else") {
+  on_each_instruction_set([] {
+    std::mt19937 random(1);
+    for (int trial = 0; trial < 400; ++trial) {
+      Shape source;
+      Shape roomy;
+      for (auto rank = random() % 5; rank > 0 && source.num_elements() < 200; --rank) {
+        source.push_back(std::array{1, 2, 3, 4, 7, 9, 16, 21, 70}[random() % 9]);
+      }
+      const StridedView from = random_walk(source, random);
+      for (const int64_t size : from.dims) roomy.push_back(size + (random() % 4 == 0 ? 1 : 0));
+      StridedView to = StridedView::dense(roomy);
+      to.dims = from.dims;
+      const int64_t bytes = std::array{1, 4, 4, 4, 8, 16}[random() % 6];
+
+      std::vector<std::byte> in(source.num_elements() * bytes);
+      for (std::byte& byte : in) byte = static_cast<std::byte>(random());
+      std::vector<std::byte> out(roomy.num_elements() * bytes + 64);
+      std::vector<std::byte> expected = out;
+      for (int64_t i = 0, count = from.dims.num_elements(); i < count; ++i) {
+        std::copy_n(&in[place_of(from, i) * bytes], bytes, &expected[place_of(to, i) * bytes]);
+      }
+      const kernels::StridedCopy copy(from, to, bytes);
+      const int parts = 1 + trial % 3;
+      for (int part = 0; part < parts; ++part) copy.run(in.data(), out.data(), part, parts);
+      INFO("trial " << trial << ", a walk of " << from.dims << " over " << source);
+      CHECK((out == expected));
+    }
+  });
+}
+
+TEST_CASE("resampling blends rows of any width") {
+  const kernels::Resampling taps{{{1, 0.25F}, {0, 0.75F}}, {}, {{1, 1}}};
+  on_each_instruction_set([&] {
+    for (const int64_t inner : {1, 3, 8, 31, 40}) {
+      const Array in = random_array(float32, {2, 2, inner});
+      Array out = Array::empty(float32, {2, 3, inner});
+      resample(taps, {2, 2, inner}, in.data<float>(), out.data<float>(), Workers::serial());
+      Array expected = Array::zeros(float32, out.shape());
+      for (int64_t row = 0; row < 6; ++row) {
+        for (const auto& [source, weight] : taps[row % 3]) {
+          const float* blended = in.data<float>() + (row / 3 * 2 + source) * inner;
+          float* sums = expected.data<float>() + row * inner;
+          for (int64_t i = 0; i < inner; ++i) sums[i] += weight * blended[i];
+        }
+      }
+      check_close(out, expected);
+    }
+  });
+}
+
+TEST_CASE("keyed permutations are permutations, and about even") {
+  for (const int64_t n : {1, 2, 16, 17, 1000}) {
+    std::vector<bool> seen(n);
+    for (int64_t i = 0; i < n; ++i) seen.at(kernels::permuted_place(i, n, 7)) = true;
+    CHECK(std::ranges::count(seen, true) == n);
+  }
+  std::array<int, 5> firsts{};
+  for (int i = 0; i < 5000; ++i) ++firsts[kernels::permuted_place(0, 5, kernels::mix_key(0, i))];
+  CHECK(std::ranges::min(firsts) > 900);
+  CHECK(std::ranges::max(firsts) < 1100);
+}
+
+TEST_CASE("large copies give the same result on any number of threads") {
+  const Tensor x = placeholder(float32, {301, 500});
+  const Tensor wide = pad(concat({x, reverse(x, {1})}, 1), {{1, 2}, {3, 0}});
+  const Tensor y = gather(transpose(wide), range(1002, 0, -1));
+  const FeedDict feeds{{x, random_array(float32, x.shape())}};
+  CHECK(identical(Session({.intra_op_parallelism_threads = 3}).run(y, feeds),
+                  Session({.intra_op_parallelism_threads = 1}).run(y, feeds)));
+}
+
+TEST_CASE("an index that only a run knows doesn't split the plan") {
+  const Tensor x = constant({{0, 1, 2}, {3, 4, 5}});
+  const Tensor i = placeholder(int32, {});
+  Session session;
+  for (const Tensor& y : {x[{i, Slice{1, 3}}], reshape(slice(x, {i, 1}, {1, -1}), {2})}) {
+    check_close(session.run(y, {{i, 0}}), {1, 2});
+    check_close(session.run(y, {{i, 1}}), {4, 5});
+    // Had the plan been made for the value, the slice would have been folded away.
+    CHECK(std::ranges::any_of(kernels_run_for(y, {{i, 1}}),
+                              [](const std::string& op) { return op.ends_with("Slice"); }));
+  }
+}
+
+TEST_CASE("moves that undo each other are dropped") {
+  const Tensor x = placeholder(float32, {4, 6});
+  const FeedDict feeds{{x, random_array(float32, x.shape())}};
+  const Tensor same = transpose(transpose(stack(unstack(x, {.axis = 1}), 1)));
+  const Tensor piece = split(concat({tile(same, {1, 1}), x}, 1), 2, 1)[0];
+  CHECK(kernels_run_for(reverse(piece, {1}), feeds) == std::vector<std::string>{"ReverseV2"});
+
+  const Tensor halves = placeholder(float32, {4, 3});
+  const Tensor gradient = gradients({x[{all, Slice{3}}], x[{all, Slice{.stop = 3}}]}, x,
+                                    {.grad_ys = {halves, halves}})[0];
+  CHECK(kernels_run_for(gradient, {{halves, random_array(float32, {4, 3})}}) ==
+        std::vector<std::string>{"ConcatV2"});
+}
