@@ -4,6 +4,7 @@
 
 #include "sluice/session/planner/rewrite.h"
 #include "sluice/session/planner/schedule.h"
+#include "sluice/session/planner/slicing.h"
 
 namespace sluice {
 namespace {
@@ -65,7 +66,10 @@ std::shared_ptr<const Function::Specialization> Function::specialize(
     return made;
   }
   auto& [flow, updated_arguments] = std::get<Traced>(outcome);
-  if (options.rewrites) rewrite(flow);
+  if (options.rewrites) {
+    rewrite(flow);
+    slice_rows(flow, options);
+  }
   made->plan = std::make_shared<Plan>(schedule(flow, updated_arguments, options));
   return made;
 }
