@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "sluice/core/kernels/philox.h"
+#include "sluice/ops/arguments.h"
 #include "sluice/ops/array.h"
 #include "sluice/ops/basic.h"
 #include "sluice/ops/math.h"
@@ -106,7 +107,8 @@ Kernel bind_multinomial(const Binding& b) {
   const int64_t rows = b.shape(0)[0];
   const size_t classes = b.shape(0)[1];
   const int64_t samples = b.output_shape()[1];
-  const int64_t words = rows * round_up(samples, 4) * (b.dtype(0) == float64 ? 2 : 1);
+  // Each sample takes two words, and TensorFlow rounds their number up.
+  const int64_t words = rows * round_up(samples, 4) * 2;
   return {[=, stream = RandomStream(b), dtype = b.dtype(0),
            index_type = b.output_dtype()](const KernelArgs& args) {
             kernels::PhiloxReader reader(stream.take(words * kBlocksPerValue));
@@ -163,11 +165,11 @@ Tensor scaled_normal(const std::string& type, const std::string& default_name, c
 Tensor checked_share(const Tensor& share, bool is_rate) {
   const std::string rule = is_rate ? "dropout's rate must be in [0, 1), but it is"
                                    : "dropout's keep_prob must be in (0, 1], but it is";
-  require(share.shape().is_compatible_with({}), rule, " a tensor of shape ", share.shape());
+  require_of_call(share.shape().is_compatible_with({}), rule, " a tensor of shape ", share.shape());
   const Array& known = constant_value(share);
   if (known.has_value()) {
     const auto value = known.item<double>();
-    require(is_rate ? value >= 0 && value < 1 : value > 0 && value <= 1, rule, " ", value);
+    require_of_call(is_rate ? value >= 0 && value < 1 : value > 0 && value <= 1, rule, " ", value);
     return share;
   }
   const Tensor above = is_rate ? share >= 0 : share > 0;
@@ -217,8 +219,8 @@ void add_random_ops(OpTable& table) {
 
 Tensor random_uniform(const Input& shape, const RandomUniformOptions& options) {
   const OpScope scope(options.name, "random_uniform", {shape, options.minval, options.maxval});
-  require(options.dtype.is_floating() || options.maxval.is_given(),
-          "random_uniform needs a maxval to draw ", options.dtype, " values");
+  require_of_call(options.dtype.is_floating() || options.maxval.is_given(),
+                  "random_uniform needs a maxval to draw ", options.dtype, " values");
   const Tensor sizes = shape_tensor(shape);
   const Tensor low = parameter(options.minval, 0, options.dtype, "min");
   const Tensor high = parameter(options.maxval, 1, options.dtype, "max");
@@ -266,10 +268,10 @@ Tensor random_shuffle(const Input& value, const ShuffleOptions& options) {
 Tensor nn::dropout(const Input& x, const DropoutOptions& options) {
   const OpScope scope(options.name, "dropout", {x});
   const Input& given = either(options.keep_prob, options.rate, "keep_prob and rate");
-  require(given.is_given(), "dropout needs a keep_prob or a rate");
+  require_of_call(given.is_given(), "dropout needs a keep_prob or a rate");
   Tensor input = convert_to_tensor(x, {}, "x");
   const DType dtype = input.dtype();
-  require(dtype.is_floating(), "dropout scales its input, so it needs floats, not ", dtype);
+  require_of_call(dtype.is_floating(), "dropout scales its input, so it needs floats, not ", dtype);
 
   const bool is_rate = options.rate.is_given();
   const Tensor share =

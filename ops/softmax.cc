@@ -1,6 +1,7 @@
 #include "sluice/ops/softmax.h"
 
 #include "sluice/core/kernels/softmax.h"
+#include "sluice/ops/arguments.h"
 #include "sluice/ops/array.h"
 #include "sluice/ops/basic.h"
 #include "sluice/ops/math.h"
@@ -140,7 +141,7 @@ void cross_entropy_gradient(Backward& b) {
 }
 
 int class_axis(int axis, int dim) {
-  require(axis == -1 || dim == -1, "give only one of axis and dim");
+  require_of_call(axis == -1 || dim == -1, "give only one of axis and dim");
   return axis == -1 ? dim : axis;
 }
 
@@ -158,8 +159,8 @@ struct Loss {
   /// Host labels become `label_type`, or by default take the dtype of the logits.
   Loss(const nn::LabelsAndLogits& arguments, const std::string& default_name, DType label_type = {})
       : scope(arguments.name, default_name, {arguments.labels, arguments.logits}) {
-    require(arguments.labels.is_given() && arguments.logits.is_given(), default_name,
-            " needs both {.labels = ..., .logits = ...}");
+    require_of_call(arguments.labels.is_given() && arguments.logits.is_given(), default_name,
+                    " needs both {.labels = ..., .logits = ...}");
     logits = convert_to_tensor(arguments.logits, {}, "logits");
     labels =
         arguments.labels.to_tensor(label_type.is_valid() ? label_type : logits.dtype(), "labels");
@@ -172,9 +173,7 @@ struct Loss {
       check(labels.shape(), logits.shape());
     } catch (errors::OpError& error) {
       const std::string& name = scope.name();
-      Node call;
-      call.where = CallSite::latest();
-      error.add_context(name.substr(0, name.size() - 1) + call.made_at() + ": ");
+      error.add_context(name.substr(0, name.size() - 1) + ": ", made_here());
       throw;
     }
   }
@@ -276,7 +275,8 @@ Tensor softmax_cross_entropy_with_logits_v2(const LabelsAndLogits& arguments) {
 Tensor sparse_softmax_cross_entropy_with_logits(const LabelsAndLogits& arguments) {
   const std::string type = "SparseSoftmaxCrossEntropyWithLogits";
   const Loss loss(arguments, type, int64);
-  require(class_axis(arguments.axis, arguments.dim) == -1, type, ": the classes are the last axis");
+  require_of_call(class_axis(arguments.axis, arguments.dim) == -1, type,
+                  ": the classes are the last axis");
   loss.check_shapes(require_one_label_per_row);
   const Tensor labels = loss.labels.dtype() == uint8 ? cast(loss.labels, int32) : loss.labels;
   if (loss.logits.shape().rank() == 2 || labels.shape().rank() == 1) {

@@ -1,6 +1,7 @@
 // FusedBatchNorm and FusedBatchNormGrad, in their three versions.
 
 #include "sluice/graph/gradients.h"
+#include "sluice/ops/arguments.h"
 #include "sluice/ops/array.h"
 #include "sluice/ops/basic.h"
 #include "sluice/ops/math.h"
@@ -168,8 +169,9 @@ FusedBatchNorm fused_batch_norm(const Input& x, const Input& scale, const Input&
                                 const FusedBatchNormOptions& options) {
   constexpr double kLeastEpsilon = 1.001e-5;
   const bool has_statistics = options.mean.is_given() || options.variance.is_given();
-  require(has_statistics != options.is_training,
-          "fused_batch_norm takes a mean and a variance if, and only if, is_training is false");
+  require_of_call(
+      has_statistics != options.is_training,
+      "fused_batch_norm takes a mean and a variance if, and only if, is_training is false");
   const auto or_empty = [&](const Input& statistic) {
     return options.is_training ? Input(Array::empty(float32, {0})) : statistic;
   };

@@ -189,9 +189,4 @@ Tensor swap_with_last_axis(const Tensor& x, int axis, const std::string& name) {
   return transpose(x, dynamic_stitch({order, pair}, {order, reverse(pair, {0})}), name);
 }
 
-const Input& either(const Input& current, const Input& old, std::string_view names) {
-  require(!current.is_given() || !old.is_given(), "give only one of ", names);
-  return old.is_given() ? old : current;
-}
-
 }  // namespace sluice

@@ -51,7 +51,4 @@ inline bool is_last_axis(const Shape& shape, int axis) {
 /// Exchanges `axis` and the last one, so calling it again restores the order.
 Tensor swap_with_last_axis(const Tensor& x, int axis, const std::string& name = {});
 
-/// Whichever spelling of a keyword was given. Throws if both were.
-const Input& either(const Input& current, const Input& old, std::string_view names);
-
 }  // namespace sluice

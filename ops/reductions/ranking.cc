@@ -1,6 +1,7 @@
 // ArgMax, ArgMin, TopKV2 and InTopK, and sorting.
 
 #include "sluice/core/kernels/top_k.h"
+#include "sluice/ops/arguments.h"
 #include "sluice/ops/array.h"
 #include "sluice/ops/math.h"
 #include "sluice/ops/op_support.h"
@@ -150,8 +151,8 @@ Tensor mirrored(const Tensor& x) {
 
 nn::TopK sorted(const Input& values, const SortOptions& options) {
   const bool ascending = options.direction == "ASCENDING";
-  require(ascending || options.direction == "DESCENDING",
-          "a sort's direction is ASCENDING or DESCENDING, not ", options.direction);
+  require_of_call(ascending || options.direction == "DESCENDING",
+                  "a sort's direction is ASCENDING or DESCENDING, not ", options.direction);
   Tensor x = swap_with_last_axis(convert_to_tensor(values), options.axis);
   if (ascending) x = mirrored(x);
   const auto [largest, indices] = nn::top_k(x, shape(x)[-1]);

@@ -2,12 +2,12 @@
 
 #include <cmath>
 
+#include "sluice/ops/arguments.h"
 #include "sluice/ops/array.h"
 #include "sluice/ops/basic.h"
 #include "sluice/ops/math.h"
 #include "sluice/ops/op_support.h"
 #include "sluice/ops/reductions.h"
-#include "sluice/ops/reductions/axes.h"
 
 namespace sluice {
 namespace {
@@ -22,7 +22,8 @@ Tensor vector_norm(const Tensor& x, double ord, const Input& axis) {
 
 Tensor matrix_norm(const Tensor& x, double ord, int64_t rows, int64_t columns) {
   if (ord == 2) return vector_norm(x, 2, {rows, columns});
-  require(ord == 1 || std::isinf(ord), "norm: a matrix norm's ord is 1, 2 or infinity, not ", ord);
+  require_of_call(ord == 1 || std::isinf(ord),
+                  "norm: a matrix norm's ord is 1, 2 or infinity, not ", ord);
   if (ord != 1) std::swap(rows, columns);
   return reduce_max(vector_norm(x, 1, rows), columns, true);
 }
@@ -57,13 +58,13 @@ Tensor count_nonzero(const Input& input, const ReduceOptions& options) {
 
 Tensor norm(const Input& tensor, const NormOptions& options) {
   const OpScope scope(options.name, "norm", {tensor});
-  require(options.ord > 0, "norm: ord must be positive, but it is ", options.ord);
+  require_of_call(options.ord > 0, "norm: ord must be positive, but it is ", options.ord);
   const Tensor x = convert_to_tensor(tensor);
   std::vector<int64_t> axes;
   if (options.axis.is_given() && options.axis.is_host()) {
     axes = options.axis.to_array().to_vector<int64_t>();
   }
-  require(axes.size() <= 2, "norm: takes one axis or two, not ", axes.size());
+  require_of_call(axes.size() <= 2, "norm: takes one axis or two, not ", axes.size());
   const Tensor result = axes.size() == 2 ? matrix_norm(x, options.ord, axes[0], axes[1])
                                          : vector_norm(x, options.ord, options.axis);
   return options.keepdims || options.keep_dims ? result : drop_axes(result, options.axis);
