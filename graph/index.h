@@ -16,9 +16,9 @@ class Position {
   Position() = default;
   Position(const Tensor& scalar) : value_(scalar) {}
   template <std::integral T>
-  Position(const T& number) {
+  Position(const T& number, CallSite site = {}) {
     // `None` equals -1, but Python's `x[1:None]` is not `x[1:-1]`, so it is told by its address.
-    if (static_cast<const void*>(&number) != &None) value_ = number;
+    if (static_cast<const void*>(&number) != &None) value_ = Input(number, site);
   }
 
   const Input& value() const { return value_; }
