@@ -23,13 +23,11 @@ namespace {
 using Mask = uint64_t;
 using Tag = hn::ScalableTag<float>;
 constexpr int64_t kLanes = kTileLanes<float>;
-constexpr int64_t kPanelDepth = 64;
-constexpr int kPanelVectors = 8;
+constexpr int64_t kMaskBits = 64;
+/// A copied panel is this wide and a mask deep, which is at most 32 KB.
+constexpr int kCopiedVectors = 8;
+constexpr int kMostVectors = kVectorRegisters / 2;
 constexpr int64_t kBlockRows = 256;
-/// Up to this share of nonzero elements, skipping beats tiles. They tie at about 0.6.
-constexpr double kMostDensity = 0.45;
-/// How often each row of a panel must be used to pay for copying it.
-constexpr double kReuseWorthCopying = 3;
 /// A `b` with fewer elements is likely to be in a cache already.
 constexpr int64_t kPrefetchFrom = 1 << 21;
 
@@ -73,18 +71,26 @@ void mask_transposed_rows(const Gemm<float>& term, Mask* masks) {
   }
 }
 
-/// Every row of a panel whose own rows are whole vectors.
+/// Every row of a panel. `readable` is the columns that the rows of its `b` have, padding included.
 template <int kVectors>
-void multiply_rows(const Gemm<float>& shared_panel, const Mask* masks, Prefetcher ahead) {
+void multiply_rows(const Gemm<float>& shared_panel, int64_t readable, const Mask* masks,
+                   Prefetcher ahead) {
   const Gemm<float> panel = shared_panel;  // A copy, which the stores below can't alias.
+  const Epilogue<float>& epilogue = panel.epilogue;
+  const bool only_accumulates = epilogue.addend == panel.c && !epilogue.bias && !epilogue.gate &&
+                                epilogue.activation.kind == Activation::kNone;
   ahead.spread_over(panel.m);
   for (int64_t row = 0; row < panel.m; ++row) {
     ahead.advance();
+    if (masks[row] == 0 && only_accumulates) continue;
     Tile<float, 1, kVectors> tile;
     for (Mask mask = masks[row]; mask != 0; mask &= mask - 1) {
       const int64_t k = std::countr_zero(mask);
-      const float value = *panel.a.at(row, k);
-      tile.multiply_add(1, [value](int, int64_t) { return value; }, panel.b.at(k, 0), 0);
+      const auto factor = hn::Set(Tag(), *panel.a.at(row, k));
+      const float* b_row = panel.b.at(k, 0);
+      tile.for_each([&](hn::Vec<Tag>& sum, int, int column) HWY_ATTR {
+        sum = hn::MulAdd(factor, tile.load(b_row, column, readable), sum);
+      });
     }
     finish(tile, panel, row);
   }
@@ -93,7 +99,7 @@ void multiply_rows(const Gemm<float>& shared_panel, const Mask* masks, Prefetche
 /// By their vectors less one.
 constexpr auto kRowLoops = []<int... kVector>(std::integer_sequence<int, kVector...>) {
   return std::array{&multiply_rows<kVector + 1>...};
-}(std::make_integer_sequence<int, kPanelVectors>());
+}(std::make_integer_sequence<int, kMostVectors>());
 
 /// As `pack_b`, but it leaves out the rows that `used` doesn't mark, which are then never read.
 void pack_used_rows(Gemm<float>& panel, Mask used, float* packed) {
@@ -106,14 +112,45 @@ void pack_used_rows(Gemm<float>& panel, Mask used, float* packed) {
   panel.b = {packed, stride};
 }
 
-void multiply(const Gemm<float>& product, double density) {
-  HWY_ALIGN float packed[kPanelDepth * kPanelVectors * kLanes];
+/// How to cut `b` into panels.
+struct Panels {
+  int64_t depth;
+  int64_t vectors;
+  bool copies;
+};
+
+Panels choose_panels(const Gemm<float>& product, double density) {
+  constexpr Panels kCopied{kMaskBits, kCopiedVectors, true};
+  if (product.b.column_stride != 1) return kCopied;
+  // Rows that are read about once stream best in long runs.
+  if (static_cast<double>(product.m) * density < 3) return {kMaskBits, kMostVectors, false};
+  // Whole rows of `b` follow each other in memory, so they fill the cache evenly as they are.
+  const bool takes_whole_rows = product.n == product.b.row_stride &&
+                                product.n <= kMostVectors * kLanes && has_rows_of_vectors(product);
+  if (!takes_whole_rows) return kCopied;
+  return {product.n <= kCopiedVectors * kLanes ? kMaskBits : kMaskBits * 3 / 4, kMostVectors,
+          false};
+}
+
+/// Compares cycles for one vector of `b`, as measured on Zen 5, with a margin for other processors.
+bool beats_tiles(const Gemm<float>& product, double density, const Panels& plan) {
+  if (product.m == 1) return true;
+  const auto rows = static_cast<double>(product.m);
+  // With under eight vectors, each multiply-add waits for the one before it.
+  const auto vectors = static_cast<double>(std::min<int64_t>(product.n / kLanes, kCopiedVectors));
+  const double multiplying = rows * (6 * density / vectors + 0.05);
+  const bool copies_more = plan.copies && product.b.column_stride == 1;
+  const double fetching = (copies_more || rows < 8) ? 2.5 * std::min(1.0, rows * density) : 0;
+  return multiplying + fetching < std::max(rows / 2, 2.0);
+}
+
+void multiply(const Gemm<float>& product, const Panels& plan) {
+  HWY_ALIGN float packed[kMaskBits * kCopiedVectors * kLanes];
   Mask masks[kBlockRows];
   const Pieces blocks(product.m, kBlockRows, kLanes);
-  const Pieces depths(product.k, kPanelDepth, kLanes);
-  const Pieces panels(product.n, kPanelVectors * kLanes, kLanes);
-  const bool reuses_rows = static_cast<double>(product.m) * density >= kReuseWorthCopying;
-  const bool prefetches = reuses_rows && product.k * product.n >= kPrefetchFrom;
+  const Pieces depths(product.k, plan.depth, kLanes);
+  const Pieces panels(product.n, plan.vectors * kLanes, kLanes);
+  const bool prefetches = plan.copies && product.k * product.n >= kPrefetchFrom;
   for (int64_t block = 0; block < blocks.count(); ++block) {
     const Gemm<float> rows = product.part(blocks[block], {0, product.n});
     for (int64_t depth = 0; depth < depths.count(); ++depth) {
@@ -123,9 +160,9 @@ void multiply(const Gemm<float>& product, double density) {
       for (int64_t row = 0; row < term.m; ++row) used |= masks[row];
       for (int64_t column = 0; column < panels.count(); ++column) {
         Gemm<float> panel = term.part({0, term.m}, panels[column]);
-        if (reuses_rows || !has_rows_of_vectors(panel)) pack_used_rows(panel, used, packed);
+        if (plan.copies) pack_used_rows(panel, used, packed);
         kRowLoops[ceil_div(panel.n, kLanes) - 1](
-            panel, masks,
+            panel, plan.copies ? panel.b.row_stride : panel.n, masks,
             prefetches ? next_panel(product.b, depths, depth, panels, column) : Prefetcher());
       }
     }
@@ -154,10 +191,9 @@ bool multiply_if_sparse(const Gemm<float>& product) {
   const double density = product.a.column_stride == 1
                              ? sample_density(product.a, product.m, product.k)
                              : sample_density(product.a.transposed(), product.k, product.m);
-  // A few rows wait for `b` to arrive, so they gain only if they leave most of it unread.
-  const bool is_memory_bound = product.m <= tile_rows(kTileVectors);
-  if (density > (is_memory_bound ? 1 / static_cast<double>(product.m) : kMostDensity)) return false;
-  multiply(product, density);
+  const Panels plan = choose_panels(product, density);
+  if (!beats_tiles(product, density, plan)) return false;
+  multiply(product, plan);
   return true;
 }
 

@@ -106,6 +106,12 @@ struct Tile {
 
   // In the following, `columns` says how many are in use. Only the last vector may be short.
 
+  /// The vector at `column` of a row.
+  static HWY_INLINE Vector load(const T* row, int column, int64_t columns) {
+    return is_whole(column, columns) ? hn::LoadU(Tag(), row + column)
+                                     : load_lanes(Tag(), row + column, columns - column);
+  }
+
   /// Adds a matrix; or, with a stride of 0, a bias.
   HWY_INLINE void add(const T* from, int64_t stride, int64_t columns = kColumns) {
     for_each([&](Vector& sum, int row, int column)
@@ -154,10 +160,6 @@ struct Tile {
  private:
   static HWY_INLINE bool is_whole(int column, int64_t columns) {
     return column + kLanes < kColumns || columns >= kColumns;
-  }
-  static HWY_INLINE Vector load(const T* row, int column, int64_t columns) {
-    return is_whole(column, columns) ? hn::LoadU(Tag(), row + column)
-                                     : load_lanes(Tag(), row + column, columns - column);
   }
 };
 
