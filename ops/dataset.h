@@ -16,8 +16,8 @@
 ///     labels}).shuffle(60000).batch(100); auto [x, y] =
 ///     batches.repeat().make_one_shot_iterator().get_next<2>();
 ///
-/// An iterator's position is saved in checkpoints. Its ops are Sluice's own, so TensorFlow can run
-/// an exported graph only if what `get_next` gives is fed.
+/// An iterator's position is saved in checkpoints. Its ops are Sluice's own, which TensorFlow
+/// doesn't know.
 namespace sluice::data {
 
 class Iterator;
