@@ -31,6 +31,7 @@ DType index_dtype(const Index::Encoded& encoded) {
 Tensor stacked(std::vector<Input> items, DType dtype) {
   if (std::ranges::all_of(items, &Input::is_host)) {
     std::vector<int64_t> numbers;
+    numbers.reserve(items.size());
     for (const Input& item : items) numbers.push_back(item.to_array(int64).item<int64_t>());
     return Input(numbers).to_tensor(dtype, "stack");
   }

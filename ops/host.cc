@@ -65,6 +65,7 @@ DType dtype_for(const Operand& a, const Operand& b) {
 
 Array numbers_of(const std::vector<Input>& positions) {
   Ints numbers;
+  numbers.reserve(positions.size());
   for (const Input& position : positions)
     numbers.push_back(position.to_array(int64).item<int64_t>());
   return numbers;

@@ -38,6 +38,12 @@ void output_reshaped(Inference& c, const Shape& shape) {
   if (elements && shape.is_fully_defined()) set_known_ints(output, *elements);
 }
 
+int64_t product_of_positive(const Shape& sizes) {
+  int64_t product = 1;
+  for (const int64_t size : sizes) product = multiply_sizes(product, std::max<int64_t>(size, 1));
+  return product;
+}
+
 // `sizes`, with its -1 worked out if `input` allows.
 Shape resolve_sizes(const Shape& input, const Ints& sizes) {
   const auto refuse = [&](const auto&... reason) {
@@ -51,18 +57,16 @@ Shape resolve_sizes(const Shape& input, const Ints& sizes) {
   Shape result(sizes);
   const int64_t count = input.num_elements();
   if (count == None) return result;
-  const auto open = std::ranges::find(sizes, -1);
-  if (open == sizes.end()) {
-    if (result.num_elements() != count) {
-      refuse("it has ", count, " elements, not ", result.num_elements());
-    }
-    return result;
+  if (const auto open = std::ranges::find(sizes, -1); open != sizes.end()) {
+    // Leaving the zeros out of both sides lets an empty batch be reshaped to `{0, -1}`.
+    const int64_t total = std::ranges::count(sizes, 0) > 0 ? product_of_positive(input) : count;
+    const int64_t others = product_of_positive(result);
+    if (total % others != 0) refuse("its ", total, " elements are not a multiple of ", others);
+    result.set(open - sizes.begin(), total / others);
   }
-  result.set(open - sizes.begin(), 1);
-  const int64_t others = result.num_elements();
-  if (others == 0) refuse("the -1 could be any size");
-  if (count % others != 0) refuse("its ", count, " elements are not a multiple of ", others);
-  result.set(open - sizes.begin(), count / others);
+  if (result.num_elements() != count) {
+    refuse("it has ", count, " elements, not ", result.num_elements());
+  }
   return result;
 }
 

@@ -81,6 +81,7 @@ std::optional<KnownInts> known_ints(const TensorInfo& tensor) {
 void set_known_ints(TensorInfo& tensor, const KnownInts& elements) {
   if (tensor.shape.rank() > 1) return;
   Ints values;
+  values.reserve(elements.size());
   for (const auto& element : elements) values.push_back(element.value_or(None));
   if (std::ranges::all_of(elements, [](const auto& element) { return element.has_value(); })) {
     tensor.value = Array(values, tensor.shape).convert(tensor.dtype);

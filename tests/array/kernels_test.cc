@@ -10,6 +10,8 @@
 #include "sluice/graph/gradients.h"
 #include "sluice/ops/array.h"
 #include "sluice/ops/basic.h"
+#include "sluice/ops/image.h"
+#include "sluice/ops/math.h"
 #include "sluice/session/session.h"
 #include "support/testing.h"
 
@@ -122,6 +124,39 @@ TEST_CASE("large copies give the same result on any number of threads") {
   const FeedDict feeds{{x, random_array(float32, x.shape())}};
   CHECK(identical(Session({.intra_op_parallelism_threads = 3}).run(y, feeds),
                   Session({.intra_op_parallelism_threads = 1}).run(y, feeds)));
+}
+
+TEST_CASE("a chain of moves gives the same result on slices of the batch") {
+  const int64_t batch = 301;
+  const Tensor x = placeholder(float32, {batch, 8, 8, 16});
+  const Tensor labels = placeholder(int32, {batch});
+  const Tensor table = Variable(random_array(float32, {8, 4}));
+  Tensor y = pad(transpose(x * 2, {0, 2, 1, 3}), {{0, 0}, {1, 1}, {2, 0}, {0, 0}});
+  y = depth_to_space(y[{Slice{0, batch}, Slice{.step = -1}, Slice{1, 9}}], 2);
+  y = image::resize_nearest_neighbor(image::resize_bilinear(y, {13, 9}), {8, 8});
+  y = matrix_band_part(reverse_sequence(reverse(y, {2}), labels, 1), 5, 2);
+  y = concat({y, tile(slice(y, {0, 0, 0, 1}, {batch, 8, 8, 2}), {1, 1, 1, 2})}, 3);
+  const Tensor row = concat({gather(table, labels), one_hot(labels, 4)}, 1);
+  y = concat(
+      {y, broadcast_to(row[{all, newaxis, newaxis}], {batch, 1, 8, 8}),
+       tile(table[{newaxis, newaxis}], {batch, 1, 1, 2}), fill({batch, 1, 8, 8}, table[{0, 0}])},
+      1);
+  const Tensor slope = gradients(square(y), x)[0];
+
+  const FeedDict feeds{{x, random_array(float32, x.shape())},
+                       {labels, random_array(int32, {batch}, 1, 0, 8)}};
+  const auto run = [&](bool rewrites) {
+    Session session({.intra_op_parallelism_threads = 2, .rewrites = rewrites});
+    session.run(global_variables_initializer());
+    const std::vector<KernelTime> times = session.profile({y, slope}, feeds);
+    CHECK(std::ranges::any_of(times, [](const KernelTime& time) { return time.depth > 0; }) ==
+          rewrites);
+    return session.run({y, slope}, feeds);
+  };
+  const auto sliced = run(true);
+  const auto whole = run(false);
+  check_close(sliced[0], whole[0]);
+  check_close(sliced[1], whole[1]);
 }
 
 TEST_CASE("an index that only a run knows doesn't split the plan") {

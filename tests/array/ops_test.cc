@@ -36,6 +36,7 @@ TEST_CASE("shapes are read and changed") {
   check_close(apply_op("VariableShape", {x}), {2, 3});
   check_close(reshape(unknown, {-1, 2}), {{0, 1}, {2, 3}, {4, 5}});
   check_close(reshape(held({7}), {}), 7);
+  check_close(shape(reshape(counting({0, 2, 3}), {0, -1})), {0, 6});
   check_close(shape(expand_dims(unknown, -1)), {2, 3, 1});
   check_close(squeeze(reshape(x, {1, 6, 1})), {0, 1, 2, 3, 4, 5});
   check_close(shape(squeeze(reshape(unknown, {1, 6, 1}), -1)), {1, 6});
