@@ -28,7 +28,7 @@ Array decode_idx(std::string bytes) {
 }
 
 Array load_idx(const std::filesystem::path& path) {
-  std::string bytes = detail::read_file(path);
+  std::string bytes = read_file(path);
   return detail::naming(path.string(), [&] { return decode_idx(std::move(bytes)); });
 }
 

@@ -65,8 +65,7 @@ std::string unpacked_md5(const std::string& origin, const std::string& bytes) {
 void require_same_data_set(const fs::path& missing, const MnistSource& source) {
   for (size_t part = 0; part < kParts.size(); ++part) {
     const auto present = find_idx(missing.parent_path(), kParts[part].idx_name);
-    if (!present || unpacked_md5(*present, detail::read_file(*present)) == source.md5[part])
-      continue;
+    if (!present || unpacked_md5(*present, read_file(*present)) == source.md5[part]) continue;
     fail<errors::NotFoundError>("there is no ", missing.string(),
                                 ", and it was not downloaded because ", present->string(),
                                 " is damaged or from another data set");
@@ -84,16 +83,12 @@ fs::path download_idx(const fs::path& folder, size_t part, const MnistSource& so
       source.url.empty() ? environment_or("SLUICE_MNIST_MIRROR", kDefaultMirror) : source.url;
   url += url.ends_with('/') ? name : "/" + name;
 
-  std::error_code error;
-  fs::create_directories(folder, error);
-  require<errors::PermissionDeniedError>(!error, "can't make the folder ", folder.string(), ": ",
-                                         error.message());
   try {
     const std::string bytes = download(url, {.max_bytes = kMaxDownloadBytes});
     const std::string md5 = unpacked_md5(url, bytes);
     require<errors::DataLossError>(md5 == source.md5[part], url, " has the checksum ", md5,
                                    " instead of ", source.md5[part], ", so it was not kept");
-    detail::write_file_atomically(path, bytes);
+    write_file(path, bytes);
   } catch (errors::OpError& failure) {
     failure.add_context({}, cat("\nPut ", name, " in ", folder.string(),
                                 ", or set SLUICE_MNIST_MIRROR to another mirror."));

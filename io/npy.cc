@@ -103,14 +103,6 @@ class HeaderParser {
   std::string_view rest_;
 };
 
-void append_utf8(int64_t code, std::string& text) {
-  require<DataLossError>(code <= 0x10ffff, "a string holds the invalid character ", code);
-  const int more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  const int marker = more == 0 ? 0 : 0xff80 >> more;
-  text += static_cast<char>(marker | (code >> (6 * more)));
-  for (int i = more - 1; i >= 0; --i) text += static_cast<char>(0x80 | ((code >> (6 * i)) & 0x3f));
-}
-
 // NumPy's strings have a fixed length, in bytes ('S') or UTF-32 characters ('U'), padded with
 // zeros.
 Array decode_strings(std::string_view bytes, detail::NumberFormat format, const Shape& shape) {
@@ -118,13 +110,9 @@ Array decode_strings(std::string_view bytes, detail::NumberFormat format, const 
   detail::require_enough(bytes, std::max<size_t>(width, 1), shape);
   std::vector<std::string> strings(shape.num_elements());
   for (std::string& text : strings) {
-    if (format.kind == 'S') {
-      text = bytes.substr(0, width);
-    } else {
-      const Array codes = detail::decode_numbers(bytes, {'u', 4, format.big_endian},
-                                                 {static_cast<int64_t>(format.size)});
-      for (const int64_t code : codes.span<int64_t>()) append_utf8(code, text);
-    }
+    text = bytes.substr(0, width);
+    if (format.kind == 'U')
+      text = detail::to_utf8(text, format.big_endian ? "UTF-32BE" : "UTF-32LE");
     text.erase(text.find_last_not_of('\0') + 1);
     bytes.remove_prefix(width);
   }
@@ -206,7 +194,7 @@ std::string encode_npy(const Array& array) {
 Array load_npy(const std::filesystem::path& path) { return detail::decode_file(path, decode_npy); }
 
 void save_npy(const std::filesystem::path& path, const Array& array) {
-  detail::write_file_atomically(path, encode_npy(array));
+  write_file(path, encode_npy(array));
 }
 
 }  // namespace sluice::io

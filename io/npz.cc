@@ -155,7 +155,7 @@ Array load_npz(const std::filesystem::path& path, const std::string& name) {
 
 void save_npz(const std::filesystem::path& path, const NamedArrays& arrays,
               const NpzOptions& options) {
-  detail::write_file_atomically(path, encode_npz(arrays, options));
+  write_file(path, encode_npz(arrays, options));
 }
 
 }  // namespace sluice::io

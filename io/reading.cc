@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_join.h>
+#include <iconv.h>
 #define ZLIB_CONST
 #include <zlib.h>
 
@@ -12,7 +13,6 @@
 #include <climits>
 #include <cmath>
 #include <cstring>
-#include <fstream>
 #include <memory>
 #include <utility>
 
@@ -83,20 +83,6 @@ void transpose(const T* from, int64_t from_stride, T* to, int64_t to_stride, int
 
 }  // namespace
 
-std::string read_file(const std::filesystem::path& path) {
-  std::ifstream file(path, std::ios::binary);
-  require<errors::NotFoundError>(file.good(), "can't open ", path.string());
-  return cat(file.rdbuf());
-}
-
-void write_file_atomically(const std::filesystem::path& path, std::string_view bytes) {
-  const std::string partial = path.string() + ".partial";
-  std::ofstream file(partial, std::ios::binary);
-  file << bytes << std::flush;
-  require<errors::PermissionDeniedError>(file.good(), "can't write ", path.string());
-  std::filesystem::rename(partial, path);
-}
-
 void fail_wrong_format(std::string_view bytes, std::string_view format) {
   const std::string start = absl::AsciiStrToLower(std::string(bytes.substr(0, 256)));
   std::string found =
@@ -116,25 +102,19 @@ void fail_wrong_format(std::string_view bytes, std::string_view format) {
 }
 
 void fail_unknown_name(std::string_view name, const std::vector<std::string>& names) {
-  fail<errors::NotFoundError>("there is no '", name, "'; the file has ",
-                              names.empty() ? "nothing" : absl::StrJoin(names, ", "));
+  fail<errors::NotFoundError>("there is no '", name, "'; the names are ",
+                              names.empty() ? "none" : absl::StrJoin(names, ", "));
 }
 
-std::string gunzip_if_needed(std::string bytes) {
-  if (!bytes.starts_with(kGzipMagic)) return bytes;
-  constexpr size_t kTrailerSize = 8;
-  require<DataLossError>(bytes.size() > kTrailerSize, "the gzip data is cut short");
-
+std::string decompress(std::string_view packed, size_t expected_size) {
   z_stream stream{};
-  constexpr int kGzipWrapper = 16;
-  require<errors::InternalError>(inflateInit2(&stream, MAX_WBITS + kGzipWrapper) == Z_OK,
+  constexpr int kGzipOrZlib = 32;
+  require<errors::InternalError>(inflateInit2(&stream, MAX_WBITS + kGzipOrZlib) == Z_OK,
                                  "zlib failed to start");
   const std::unique_ptr<z_stream, decltype(&inflateEnd)> end(&stream, inflateEnd);
 
-  // The trailer gives the unpacked size. A damaged one could give anything, so it is only a hint.
-  const size_t hint = load_number<uint32_t>(&bytes[bytes.size() - 4], false);
-  std::string result(std::min(hint, bytes.size() * 16) + 1, '\0');
-  std::string_view rest = bytes;
+  std::string result(std::min(expected_size, packed.size() * 16) + 1, '\0');
+  std::string_view rest = packed;
   size_t filled = 0;
   while (true) {
     if (filled == result.size()) result.resize(2 * filled);
@@ -149,12 +129,36 @@ std::string gunzip_if_needed(std::string bytes) {
       if (!rest.starts_with(kGzipMagic)) break;
       inflateReset(&stream);  // gzip files may be joined end to end.
     } else {
-      require<DataLossError>(status == Z_OK, "the gzip data is ",
+      require<DataLossError>(status == Z_OK, "the compressed data is ",
                              status == Z_BUF_ERROR ? "cut short" : "damaged");
     }
   }
   result.resize(filled);
   return result;
+}
+
+std::string gunzip_if_needed(std::string bytes) {
+  if (!bytes.starts_with(kGzipMagic)) return bytes;
+  // A gzip file ends with its unpacked size.
+  return decompress(bytes,
+                    bytes.size() < 4 ? 0 : load_number<uint32_t>(&bytes[bytes.size() - 4], false));
+}
+
+std::string to_utf8(std::string_view bytes, const char* encoding) {
+  iconv_t converter = iconv_open("UTF-8", encoding);
+  require<errors::UnimplementedError>(reinterpret_cast<intptr_t>(converter) != -1,
+                                      "this system can't convert text from ", encoding);
+  std::string text(2 * bytes.size(), '\0');
+  char* from = const_cast<char*>(bytes.data());  // iconv only reads it.
+  char* to = text.data();
+  size_t unread = bytes.size();
+  size_t room = text.size();
+  iconv(converter, &from, &unread, &to, &room);
+  iconv_close(converter);
+  require<DataLossError>(unread == 0, "the text is not valid ", encoding, " at byte ",
+                         bytes.size() - unread);
+  text.resize(text.size() - room);
+  return text;
 }
 
 void require_enough(std::string_view bytes, size_t element_size, const Shape& shape) {

@@ -8,15 +8,13 @@
 
 #include "sluice/core/array.h"
 #include "sluice/core/errors.h"
+#include "sluice/core/files.h"
 
 // What the readers of data files share.
 namespace sluice::io::detail {
 
 /// Deflate can't expand its input further than this, so a header that claims more is lying.
 inline constexpr size_t kMaxDeflateRatio = 1032;
-
-std::string read_file(const std::filesystem::path& path);
-void write_file_atomically(const std::filesystem::path& path, std::string_view bytes);
 
 /// Runs `action`, and starts the message of any error with `subject`, such as a file's name.
 template <class Action>
@@ -42,8 +40,14 @@ auto decode_file(const std::filesystem::path& path, const Decode& decode) {
 /// Throws `NotFoundError`, listing the `names` that there are.
 [[noreturn]] void fail_unknown_name(std::string_view name, const std::vector<std::string>& names);
 
+/// Unpacks gzip or zlib data, and checks its checksum. `expected_size` is only a hint.
+std::string decompress(std::string_view packed, size_t expected_size);
+
 /// Gives the bytes that a gzip file holds, or `bytes` themselves if they aren't one.
 std::string gunzip_if_needed(std::string bytes);
+
+/// `encoding` is one of iconv's names. Throws `DataLossError` if `bytes` aren't text in it.
+std::string to_utf8(std::string_view bytes, const char* encoding);
 
 /// How a file stores one number, in NumPy's terms.
 struct NumberFormat {
