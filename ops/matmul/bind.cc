@@ -59,6 +59,23 @@ Kernel bind_terms(const Binding& b) {
   }};
 }
 
+template <class T>
+Kernel bind_parts(const Binding& b) {
+  const Gemm<T> layout = layout_of<T>(b.shape(0), false, b.shape(1), false);
+  const int parts = b.num_outputs();
+  return {[=](const KernelArgs& args) {
+    args.workers.run(parts, [&](int part) {
+      Gemm<T> product = layout;
+      product.a.data = args.in<T>(0);
+      product.b.data = args.in<T>(1);
+      product = product.term(Range::share(layout.k, part, parts));
+      product.c = args.out<T>(part);
+      product.epilogue = {};
+      kernels::gemm(product);
+    });
+  }};
+}
+
 /// Where each matrix of an operand lies, when its batch axes broadcast to the result's.
 class BatchOffsets {
  public:
@@ -121,6 +138,10 @@ Kernel visit_product_types(DType dtype, const Visitor& visitor) {
 
 Kernel bind_product(const Binding& b) {
   return visit_product_types(b.dtype(0), [&]<class T>() { return bind_terms<T>(b); });
+}
+
+Kernel bind_partial_product(const Binding& b) {
+  return visit_floats(b.dtype(0), [&]<class T>() { return bind_parts<T>(b); });
 }
 
 Kernel bind_batch_product(const Binding& b) {

@@ -58,6 +58,15 @@ void infer_product(Inference& c) {
   c.output(c.dtype(0), result);
 }
 
+void infer_partial_product(Inference& c) {
+  constexpr int64_t kMostParts = 1 << 12;
+  const int64_t parts = c.attr<int64_t>("parts");
+  require(parts > 0 && parts <= kMostParts && !c.attrs().contains(kTransposes.a) &&
+              !c.attrs().contains(kTransposes.b),
+          "the attributes don't describe a product in parts");
+  for (int64_t part = 0; part < parts; ++part) infer_matrices(c);
+}
+
 void infer_batch_product(Inference& c, bool broadcasts) {
   const Shape& a = c.shape(0);
   const Shape& b = c.shape(1);
@@ -119,10 +128,13 @@ std::vector<RowSplit> product_splits(const Binding& b) {
   if (!form.transpose_a || form.transpose_b || form.has_epilogue() || !same_depths) {
     return {by_result};
   }
-  // Between threads, one way passes the partial results and the other passes each `b`.
+  // With no threads to feed, short slices of many terms would only load and store more sums.
+  if (b.threads() == 1 && form.terms > 1) return {};
   const RowSplit by_depth{std::vector(b.num_inputs(), RowSplit::kRows), {RowSplit::kSummed}};
-  if (b.output_size() <= form.terms * b.size(1)) return {by_depth, by_result};
-  return {by_result, by_depth};
+  const int64_t examples = form.terms * b.shape(0)[0];
+  if (should_share_weights(b.output_shape()[0], examples, b.threads()))
+    return {by_result, by_depth};
+  return {by_depth, by_result};
 }
 
 std::vector<RowSplit> batch_product_splits(const Binding& b) {
@@ -201,6 +213,12 @@ void add_matmul_ops(OpTable& table) {
        .splits = product_splits,
        .multiply_adds = product_multiply_adds,
        .prepare = prepare_product});
+  table.add({.name = std::string(kPartialMatMul),
+             .inputs = {{"a", "T", kFloats}, {"b", "T", kFloats}},
+             .infer = infer_partial_product,
+             .gradient = no_gradient,
+             .bind = bind_partial_product,
+             .multiply_adds = product_multiply_adds});
   table.add(batch_product_op("BatchMatMul", false));
   table.add(batch_product_op("BatchMatMulV2", true));
 }

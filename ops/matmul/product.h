@@ -13,6 +13,9 @@ namespace sluice {
 /// of each term, and then whichever of the addend, the bias and the gate it has.
 inline constexpr std::string_view kFusedMatMul = "_FusedMatMul";
 
+/// `a * b` as `parts` outputs that add up to it, each from one thread's share of the rows of `b`.
+inline constexpr std::string_view kPartialMatMul = "_PartialMatMul";
+
 /// The attributes of a `_FusedMatMul`, or of a `MatMul`, which is the case with nothing fused.
 struct ProductForm {
   static ProductForm of(const Attrs& attrs);
@@ -35,8 +38,15 @@ struct ProductForm {
   bool has_gate = false;
 };
 
+/// Whether threads that train a layer should each take some rows of its weights, and not some of
+/// the examples. One way passes every example's outputs between cores, and the other the weights.
+inline bool should_share_weights(int64_t weight_rows, int64_t examples, int threads) {
+  return weight_rows >= 2 * examples * threads;
+}
+
 /// `MatMul` and `_FusedMatMul`.
 Kernel bind_product(const Binding& b);
+Kernel bind_partial_product(const Binding& b);
 /// `BatchMatMul` and `BatchMatMulV2`.
 Kernel bind_batch_product(const Binding& b);
 

@@ -87,6 +87,33 @@ const Step* term_behind(const Value* value, const ProductForm& form) {
   return alike ? product : nullptr;
 }
 
+/// Whether threads should share a product by the rows of `b`, as they share its update, so that the
+/// weights never leave a core's cache.
+bool should_follow_update(const Step& step, int threads) {
+  constexpr double kFewestMultiplyAddsPerThread = 250'000;
+  const ProductForm form = ProductForm::of(step.attrs);
+  const Value* a = step.inputs[0];
+  const Value* b = step.inputs[1];
+  const double multiply_adds = static_cast<double>(a->shape[0]) * static_cast<double>(b->size());
+  if (threads == 1 || form.transpose_a || form.transpose_b ||
+      multiply_adds < kFewestMultiplyAddsPerThread * threads) {
+    return false;
+  }
+  // Weights are passed once for all the products that use them, and partial results each time.
+  int64_t examples = 0;
+  bool is_updated = false;
+  for (const Step* user : b->users) {
+    is_updated |= !user->updated_inputs.empty();
+    if (user->def->multiply_adds && !user->attrs.get<bool>("transpose_b", false)) {
+      examples += user->output()->shape[0];
+    }
+    if (!should_share_weights(b->shape[0], examples, threads)) return false;
+  }
+  // An `a` that earlier steps made, and its gradient, would have to change cores too.
+  while (a->producer != nullptr && a->producer->def->has(kReshapes)) a = a->producer->inputs[0];
+  return is_updated && (a->producer == nullptr || b->shape[1] >= 2 * examples);
+}
+
 }  // namespace
 
 bool simplify_product(Flow& flow, Step& step) {
@@ -122,6 +149,12 @@ bool simplify_batch_product(Flow& flow, Step& step) {
 bool fuse_product(Flow& flow, Step& step) {
   Value* result = step.output();
   if (!result->dtype.is_floating()) return false;
+  if (const int threads = flow.device().threads; should_follow_update(step, threads)) {
+    // The sum fuses with the elementwise steps after it.
+    const auto parts = flow.add_step(get_op(kPartialMatMul), step.inputs, {{"parts", threads}});
+    flow.replace(result, flow.add("AddN", parts));
+    return true;
+  }
   ProductForm form = ProductForm::of(step.attrs);
   std::vector<Value*> inputs = step.inputs;
 
