@@ -28,8 +28,8 @@ constexpr int64_t kMaskBits = 64;
 constexpr int kCopiedVectors = 8;
 constexpr int kMostVectors = kVectorRegisters / 2;
 constexpr int64_t kBlockRows = 256;
-/// A `b` with fewer elements is likely to be in a cache already.
-constexpr int64_t kPrefetchFrom = 1 << 21;
+/// A `b` with fewer elements is likely to be in one of the caches.
+constexpr int64_t kPrefetchFrom = 1 << 19;
 
 HWY_INLINE Mask nonzero_lanes(hn::Vec<Tag> values) {
   uint8_t bytes[8] = {};
