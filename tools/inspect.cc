@@ -1,7 +1,6 @@
 #include <absl/strings/str_format.h>
-#include <absl/strings/str_replace.h>
 
-#include <filesystem>
+#include <algorithm>
 #include <iostream>
 #include <set>
 
@@ -80,6 +79,25 @@ std::set<const Node*> find_saver_nodes(const std::vector<Operation>& ops) {
   return nodes;
 }
 
+// TensorFlow's functions leave many unused nodes behind, which nobody would fetch.
+bool is_by_product(const Node& node) {
+  const auto has = [](const Node& any, uint32_t trait) {
+    return any.def != nullptr && any.def->has(trait);
+  };
+  return node.inputs.empty() || node.name.starts_with("gradients") ||
+         has(node, kReadsOnlyShapes | kSwitches) || has(*node.inputs[0].node, kVariableHandle);
+}
+
+void print_nodes(const std::vector<Operation>& ops) {
+  Section rows;
+  for (const Operation& op : ops) {
+    std::string details = op.type();
+    for (const Tensor& output : op.outputs()) details += ", " + describe(output);
+    rows.emplace_back(op.name(), details);
+  }
+  print_section("Nodes", rows);
+}
+
 // Lists the ends of the graph, which is where its user's feeds, fetches and targets usually are.
 void print_ends(const std::vector<Operation>& ops) {
   std::set<const Node*> used;
@@ -96,14 +114,10 @@ void print_ends(const std::vector<Operation>& ops) {
       inputs.emplace_back(op.output().name(),
                           describe(op.output()) + (node.inputs.empty() ? "" : ", has a default"));
     }
-    const bool is_leftover = used.contains(&node) || op.name().starts_with("gradients") ||
-                             (node.inputs.empty() && node.control_inputs.empty());
-    if (is_leftover) continue;
-    const bool reads_variable = !node.inputs.empty() && node.inputs[0].node->def != nullptr &&
-                                node.inputs[0].node->def->has(kVariableHandle);
+    if (used.contains(&node)) continue;
     if (node.outputs.empty() || op.type().starts_with("Assign")) {
       targets.emplace_back(op.name(), op.type());
-    } else if (!reads_variable) {
+    } else if (!is_by_product(node)) {
       outputs.emplace_back(op.output().name(), cat(describe(op.output()), ", from ", op.type()));
     }
   }
@@ -154,6 +168,7 @@ void inspect_graph(Model& model) {
   for (const train::SavedVariable& saved : model.variables()) {
     variables.emplace_back(saved.variable.op().name(), describe(saved.variable));
   }
+  std::ranges::sort(variables);
   print_section("Variables", variables);
   print_defects(ops);
 }
@@ -162,12 +177,17 @@ void inspect(const Arguments& arguments) {
   const std::string& path = arguments.operand(0);
   const bool draws = arguments.has("--graphviz") || arguments.has("--plan");
   const bool wants_values = arguments.has("--tensor") || arguments.has("--values");
-  if (wants_values || (is_checkpoint(path) && !draws && !arguments.has("--graph"))) {
+  const bool wants_graph = draws || arguments.has("--graph") || arguments.has("--nodes");
+  if (wants_values || (is_checkpoint(path) && !wants_graph)) {
     inspect_checkpoint(*train::load_checkpoint(path), arguments);
     return;
   }
   Model model(arguments);
-  if (!draws) inspect_graph(model);
+  if (arguments.has("--nodes")) {
+    print_nodes(model.session().graph().get_operations());
+  } else if (!draws) {
+    inspect_graph(model);
+  }
   const Request request(arguments);
   if (const auto file = arguments.text("--graphviz")) write_file(*file, as_graphviz());
   if (const auto file = arguments.text("--plan")) {
@@ -187,6 +207,7 @@ Command inspect_command() {
               {"--tensor", "NAME", "Print this variable of a checkpoint", true},
               {"--values", "", "Print every variable of a checkpoint"},
               {"--graph", "", "Show the graph that was saved with a checkpoint"},
+              {"--nodes", "", "List every node of the graph, with its op and shapes"},
               {"--graphviz", "FILE", "Draw the graph"},
               {"--plan", "FILE", "Draw the compiled plan of the targets and fetches"},
           }),

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -127,6 +128,7 @@ TEST_CASE_METHOD(Workspace, "inspect describes graphs and checkpoints") {
                  tf::read_file("graph.pbtxt") + "node { name: 'call' op: 'PyFunc' input: 'x' }");
   check_command("inspect odd.pbtxt", 0,
                 {"x:0  float32 [2]", "y:0", "train", "weights  float32 [2]", "PyFunc  call"});
+  check_command("inspect graph.pbtxt --nodes", 0, {"weights/read", "Mul, float32 [2]"});
   check_command("run " + kTrain + " --save m --format tensorflow", 0);
   check_command("inspect m", 0, {"TensorFlow checkpoint", "weights  float32 [2]"});
   check_command("inspect m --tensor weights", 0, {"102"});
@@ -135,6 +137,17 @@ TEST_CASE_METHOD(Workspace, "inspect describes graphs and checkpoints") {
     CHECK(tf::read_file(drawing).find("digraph") != std::string::npos);
     CHECK(tf::read_file(drawing).find("AssignAdd") != std::string::npos);
   }
+}
+
+TEST_CASE_METHOD(Workspace, "results go into a pipe without replacing it") {
+  REQUIRE(mkfifo("pipe", 0600) == 0);
+  const int reader = open("pipe", O_RDONLY | O_NONBLOCK);
+  check_command("run graph.pbtxt --setup init --fetch weights --out pipe", 0);
+  std::string bytes(4096, '\0');
+  bytes.resize(std::max<ssize_t>(read(reader, bytes.data(), bytes.size()), 0));
+  close(reader);
+  REQUIRE(std::filesystem::is_fifo("pipe"));
+  check_close(tf::io::decode_npz(bytes).at("weights"), {1, 2});
 }
 
 TEST_CASE_METHOD(Workspace, "bad input exits with 1 and its cause") {
