@@ -114,7 +114,9 @@ void print_ends(const std::vector<Operation>& ops) {
       inputs.emplace_back(op.output().name(),
                           describe(op.output()) + (node.inputs.empty() ? "" : ", has a default"));
     }
-    if (used.contains(&node)) continue;
+    const bool is_initializer =
+        !node.inputs.empty() && node.name == node.inputs[0].node->name + "/Assign";
+    if (used.contains(&node) || is_initializer) continue;
     if (node.outputs.empty() || op.type().starts_with("Assign")) {
       targets.emplace_back(op.name(), op.type());
     } else if (!is_by_product(node)) {

@@ -85,7 +85,9 @@ Model::Model(const Arguments& arguments) : session_(make_config(arguments)) {
 void Model::load(const std::string& path) {
   std::error_code ignored;
   if (fs::is_directory(path, ignored)) {
-    signatures_ = saved_model::load(session_, {}, path).signature_def;
+    const saved_model::Model model = saved_model::load(session_, {}, path);
+    signatures_ = model.signature_def;
+    variables_ = model.variables;
   } else if (path.ends_with(".meta") || is_checkpoint(path)) {
     variables_ = train::import_meta_graph(path).var_list();
   } else {

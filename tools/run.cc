@@ -3,6 +3,7 @@
 #include "commands.h"
 #include "model.h"
 #include "sluice/core/errors.h"
+#include "sluice/core/files.h"
 #include "sluice/io/npy.h"
 
 namespace sluice::tools {
@@ -33,7 +34,7 @@ void run(const Arguments& arguments) {
     const Array& value = results[name] = values[i++];
     if (!out) std::cout << name << ' ' << value.dtype() << value.shape() << '\n' << value << '\n';
   }
-  if (out) io::save_npz(*out, results);
+  if (out) write_file(*out, io::encode_npz(results));
 }
 
 }  // namespace

@@ -19,6 +19,11 @@ struct Block {
   uint32_t crc32c = 0;
 };
 
+/// Whether Sluice has variables of this dtype.
+inline bool can_hold(DType dtype) {
+  return dtype.is_floating() || dtype.is_integer() || dtype == bool_ || dtype == string;
+}
+
 /// Throws `DataLossError` unless `holds`.
 void require_intact(bool holds, const std::string& path, std::string_view cause);
 

@@ -3,9 +3,12 @@
 #include <filesystem>
 
 #include "sluice/core/errors.h"
+#include "sluice/graph/formats/messages.h"
+#include "sluice/session/saving/blocks.h"
 #include "sluice/session/saving/sluice_format.h"
 #include "sluice/session/saving/sorted_table.h"
 #include "sluice/session/saving/tensorflow_format.h"
+#include "sluice/session/saving/tensorflow_v1_format.h"
 
 namespace sluice::train {
 namespace {
@@ -45,20 +48,25 @@ std::map<std::string, Shape> CheckpointReader::get_variable_to_shape_map() const
   return shapes;
 }
 
+std::string CheckpointReader::meta_graph() const {
+  const std::string beside = path_ + ".meta";
+  return is_file(beside) ? formats::read_message_file(beside) : "";
+}
+
 Array CheckpointReader::get_tensor(const std::string& name) const {
   const auto found = variables_.find(name);
   require<errors::NotFoundError>(found != variables_.end(), "The checkpoint '", path_,
                                  "' has no variable '", name, "'");
   const DType dtype = found->second.dtype;
-  require<errors::UnimplementedError>(
-      dtype.is_floating() || dtype.is_integer() || dtype == bool_ || dtype == string, "Variable '",
-      name, "' in the checkpoint '", path_, "' is ", dtype, ", which Sluice doesn't have");
+  require<errors::UnimplementedError>(saving::can_hold(dtype), "Variable '", name,
+                                      "' in the checkpoint '", path_, "' is ", dtype,
+                                      ", which Sluice doesn't have");
   return read(name, found->second);
 }
 
 std::optional<CheckpointFormat> checkpoint_format(const std::string& path) {
   if (saving::is_sluice_checkpoint(path)) return CheckpointFormat::kSluice;
-  if (find_bundle(path)) return CheckpointFormat::kTensorFlow;
+  if (find_bundle(path) || saving::is_table(path)) return CheckpointFormat::kTensorFlow;
   return std::nullopt;
 }
 
@@ -81,13 +89,10 @@ std::unique_ptr<CheckpointReader> load_checkpoint(const std::string& path) {
                                 point_to_latest(fs::path(path).parent_path()));
   }
   if (!saving::is_sluice_checkpoint(path)) {
+    if (saving::is_table(path)) return saving::open_v1_checkpoint(path);
     require<errors::NotFoundError>(saving::bundle_prefix(path) == path, "'", path,
                                    "' is part of a TensorFlow checkpoint whose '",
                                    saving::bundle_prefix(path), ".index' does not exist");
-    require<errors::UnimplementedError>(
-        !saving::is_table(path), "'", path,
-        "' is in the checkpoint format that TensorFlow gave up ",
-        "in release 0.12. Restore it in TensorFlow 1 and save it again");
   }
   return saving::open_sluice_checkpoint(path);
 }
@@ -105,7 +110,7 @@ void write_checkpoint(const std::string& path, const CheckpointContents& content
   saving::write_bundle(path, contents);
   // The checkpoint that this one replaces would otherwise be found first.
   std::error_code ignored;
-  if (saving::is_sluice_checkpoint(path)) fs::remove(path, ignored);
+  if (saving::is_sluice_checkpoint(path) || saving::is_table(path)) fs::remove(path, ignored);
 }
 
 }  // namespace sluice::train

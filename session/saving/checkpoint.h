@@ -40,7 +40,7 @@ class CheckpointReader {
   /// The positions of random streams.
   virtual std::map<std::string, int64_t> counters() const = 0;
   /// The serialised meta graph that was saved with the variables, or nothing.
-  virtual std::string meta_graph() const = 0;
+  virtual std::string meta_graph() const;
 
  protected:
   explicit CheckpointReader(std::string path) : path_(std::move(path)) {}
@@ -53,7 +53,8 @@ class CheckpointReader {
   std::map<std::string, Entry> variables_;
 };
 
-/// Opens a Sluice checkpoint, or a TensorFlow one by its prefix or by any of its files.
+/// Opens a Sluice checkpoint, or a TensorFlow one by its prefix or by any of its files. The single
+/// file that TensorFlow wrote before release 0.12 opens too.
 std::unique_ptr<CheckpointReader> load_checkpoint(const std::string& path);
 
 struct CheckpointContents {

@@ -124,10 +124,11 @@ VariableList variables_restored_by(const Node* restore_op) {
   for (size_t next = 0; next < found.size() && restore_op != nullptr; ++next) {
     const Node& node = *found[next];
     if (const std::optional<SavedVariable> saved = restored_by(node)) variables.push_back(*saved);
-    if (node.type != "NoOp") continue;
-    for (const Node* input : node.control_inputs) {
+    const auto visit = [&](const Node* input) {
       if (seen.insert(input).second) found.push_back(input);
-    }
+    };
+    for (const Node* input : node.control_inputs) visit(input);
+    for (const Output& input : node.inputs) visit(input.node);
   }
   return variables;
 }

@@ -109,7 +109,7 @@ Model load(Session& sess, const std::vector<std::string>& tags, const std::strin
   run_start_up_op(sess, meta_graph, nodes);
 
   const auto& found_tags = meta_graph.meta_info_def().tags();
-  Model model{{found_tags.begin(), found_tags.end()}, {}};
+  Model model{{found_tags.begin(), found_tags.end()}, {}, variables};
   for (const proto::Signature& signature : meta_graph.signature_def()) {
     const proto::Signature::Def& def = signature.value();
     model.signature_def[signature.key()] = {decode(def.inputs(), nodes),

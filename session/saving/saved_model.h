@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "sluice/session/session.h"
+#include "sluice/session/saving/saver.h"
 
 // TensorFlow 1's SavedModel: a folder with a graph, its variables and named ways to call it.
 namespace sluice::saved_model {
@@ -21,6 +21,8 @@ struct Signature {
 struct Model {
   std::vector<std::string> tags;
   std::map<std::string, Signature> signature_def;
+  /// Those that were restored, under the names that the model's checkpoints give them.
+  train::VariableList variables;
 };
 
 /// Adds the graph that has exactly `tags` to the session's graph, and restores its variables.

@@ -7,6 +7,8 @@
 #include <cstring>
 
 #include "sluice/core/errors.h"
+#include "sluice/core/memory.h"
+#include "sluice/session/saving/blocks.h"
 
 namespace sluice::saving {
 namespace {
@@ -38,8 +40,8 @@ void append_signed(std::string& key, int64_t number) {
 
 Slice::Slice(const Shape& whole, std::vector<Extent> extents)
     : whole_(whole), extents_(std::move(extents)) {
-  require(whole.is_fully_defined() && whole.rank() > 0 && whole.rank() == std::ssize(extents_),
-          "a part with ", extents_.size(), " axes can't belong to a variable of shape ", whole);
+  require(whole.is_fully_defined() && whole.rank() == std::ssize(extents_), "a part with ",
+          extents_.size(), " axes can't belong to a variable of shape ", whole);
   for (int axis = 0; const auto& [start, length] : extents_) {
     const int64_t size = length == None ? whole[axis] : length;
     require(start >= 0 && size >= 0 && size <= whole[axis] - start, "a part of size ", size,
@@ -71,7 +73,8 @@ template <class Copy>
 void Slice::for_each_row(DType dtype, const Copy& copy) const {
   require<errors::UnimplementedError>(dtype != string, "partitioned strings are not supported");
   const auto element_size = static_cast<int64_t>(dtype.size());
-  for (int64_t first = 0; first < shape_.num_elements(); first += shape_[-1]) {
+  const int64_t row_size = shape_.rank() > 0 ? shape_[-1] : 1;
+  for (int64_t first = 0; first < shape_.num_elements(); first += row_size) {
     int64_t position = 0;
     int64_t stride = 1;
     int64_t rest = first;
@@ -80,7 +83,7 @@ void Slice::for_each_row(DType dtype, const Copy& copy) const {
       rest /= shape_[axis];
       stride *= whole_[axis];
     }
-    copy(position * element_size, first * element_size, shape_[-1] * element_size);
+    copy(position * element_size, first * element_size, row_size * element_size);
   }
 }
 
@@ -101,7 +104,7 @@ void Slice::copy_into(Array& whole, const Array& part) const {
   });
 }
 
-std::string Slice::bundle_key(const std::string& name) const {
+std::string Slice::key(const std::string& name) const {
   std::string key;
   append_unsigned(key, 0);
   append_text(key, name);
@@ -111,6 +114,27 @@ std::string Slice::bundle_key(const std::string& name) const {
     append_signed(key, length);
   }
   return key;
+}
+
+Array join_parts(DType dtype, const Shape& shape,
+                 const google::protobuf::RepeatedPtrField<proto::TensorSlice>& parts,
+                 uint64_t most_bytes, const std::string& path,
+                 const std::function<Array(const Slice&)>& read_part) {
+  std::vector<Slice> slices;
+  uint64_t part_bytes = 0;
+  for (const proto::TensorSlice& part : parts) {
+    std::vector<Slice::Extent> extents;
+    for (const proto::TensorSlice::Extent& extent : part.extent()) {
+      extents.push_back({extent.start(), extent.has_length() ? extent.length() : None});
+    }
+    part_bytes += byte_size(dtype, slices.emplace_back(shape, extents).shape());
+  }
+  require_intact(part_bytes == byte_size(dtype, shape) && part_bytes <= most_bytes, path,
+                 cat("it lacks parts of a variable of shape ", shape));
+  if (slices.size() == 1) return read_part(slices[0]).reshape(shape);
+  Array whole = Array::zeros(dtype, shape);
+  for (const Slice& slice : slices) slice.copy_into(whole, read_part(slice));
+  return whole;
 }
 
 }  // namespace sluice::saving

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
 #include "sluice/core/array.h"
+#include "sluice/proto/saving.pb.h"
 
 // The parts of TensorFlow's partitioned variables. For the library's own use.
 namespace sluice::saving {
@@ -29,7 +31,7 @@ class Slice {
   void copy_into(Array& whole, const Array& part) const;
 
   /// The key under which a TensorFlow checkpoint lists this part of the variable `name`.
-  std::string bundle_key(const std::string& name) const;
+  std::string key(const std::string& name) const;
 
  private:
   template <class Copy>
@@ -39,5 +41,12 @@ class Slice {
   Shape shape_;
   std::vector<Extent> extents_;
 };
+
+/// A variable of the checkpoint `path`, from its parts. Throws `DataLossError`, before it
+/// allocates, unless they add up to the whole and that takes at most `most_bytes`.
+Array join_parts(DType dtype, const Shape& shape,
+                 const google::protobuf::RepeatedPtrField<proto::TensorSlice>& parts,
+                 uint64_t most_bytes, const std::string& path,
+                 const std::function<Array(const Slice&)>& read_part);
 
 }  // namespace sluice::saving

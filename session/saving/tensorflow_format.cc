@@ -10,7 +10,6 @@
 
 #include "sluice/core/errors.h"
 #include "sluice/core/kernels/crc32c.h"
-#include "sluice/core/memory.h"
 #include "sluice/graph/formats/messages.h"
 #include "sluice/graph/formats/values.h"
 #include "sluice/proto/saving.pb.h"
@@ -95,8 +94,9 @@ class Reader : public train::CheckpointReader {
     for (const auto& [key, bytes] : table) {
       proto::BundleEntry& entry = entries_[key];
       require_intact(formats::parse_binary(bytes, entry), index_path_, "an entry can't be parsed");
-      const bool is_part = key.starts_with('\0');
-      if (!is_part) {
+      if (key.starts_with('\0')) {
+        shards_with_parts_.insert(entry.shard_id());
+      } else {
         add_variable(key, {formats::decode(entry.dtype()), formats::decode(entry.shape())});
       }
     }
@@ -104,11 +104,6 @@ class Reader : public train::CheckpointReader {
 
   train::CheckpointFormat format() const override { return train::CheckpointFormat::kTensorFlow; }
   std::map<std::string, int64_t> counters() const override { return {}; }
-  std::string meta_graph() const override {
-    const std::string meta = path() + ".meta";
-    std::error_code ignored;
-    return fs::exists(meta, ignored) ? formats::read_message_file(meta) : "";
-  }
 
  private:
   Array read(const std::string& name, const Entry& whole) const override {
@@ -134,34 +129,24 @@ class Reader : public train::CheckpointReader {
 
   Array read_parts(const proto::BundleEntry& entry, const std::string& name,
                    const Entry& whole) const {
-    const std::string incomplete = "the parts of variable '" + name + "' don't make the whole";
-    const size_t whole_bytes = byte_size(whole.dtype, whole.shape);
-    std::vector<std::pair<Slice, const proto::BundleEntry*>> parts;
-    std::set<int> shards;
-    uint64_t part_bytes = 0;
-    uint64_t shard_bytes = 0;
-    for (const proto::BundleEntry::Slice& message : entry.slices()) {
-      std::vector<Slice::Extent> extents;
-      for (const proto::BundleEntry::Extent& extent : message.extent()) {
-        extents.push_back({extent.start(), extent.has_length() ? extent.length() : None});
-      }
-      const Slice slice(whole.shape, extents);
-      const auto found = entries_.find(slice.bundle_key(name));
-      require_intact(found != entries_.end(), index_path_, incomplete);
-      parts.emplace_back(slice, &found->second);
-      part_bytes += byte_size(whole.dtype, slice.shape());
-      const int shard = found->second.shard_id();
-      if (shards.insert(shard).second) shard_bytes += open_shard(shard).size();
-    }
-    require_intact(part_bytes == whole_bytes && whole_bytes <= shard_bytes, index_path_,
-                   incomplete);
-    Array array = Array::zeros(whole.dtype, whole.shape);
-    for (const auto& [slice, part] : parts) slice.copy_into(array, read_entry(*part, name));
-    return array;
+    const auto read_part = [&](const Slice& slice) {
+      const auto found = entries_.find(slice.key(name));
+      require_intact(found != entries_.end(), index_path_, "a part of '" + name + "' is missing");
+      return read_entry(found->second, name);
+    };
+    return join_parts(whole.dtype, whole.shape, entry.slices(), size_of_shards_with_parts(),
+                      index_path_, read_part);
+  }
+
+  uint64_t size_of_shards_with_parts() const {
+    uint64_t size = 0;
+    for (const int shard : shards_with_parts_) size += open_shard(shard).size();
+    return size;
   }
 
   std::string index_path_;
   int num_shards_ = 0;
+  std::set<int> shards_with_parts_;
   std::map<std::string, proto::BundleEntry> entries_;
 };
 
@@ -217,7 +202,8 @@ void remove_bundle(const std::string& prefix) {
   const fs::path absolute = fs::absolute(prefix);
   for (const auto& entry : fs::directory_iterator(absolute.parent_path(), ignored)) {
     const fs::path& file = entry.path();
-    if (file != absolute && bundle_prefix(file) == absolute) fs::remove(file, ignored);
+    if (bundle_prefix(file) == absolute && (file != absolute || is_table(file)))
+      fs::remove(file, ignored);
   }
 }
 

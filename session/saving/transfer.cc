@@ -5,6 +5,7 @@
 #include "sluice/core/errors.h"
 #include "sluice/graph/collections.h"
 #include "sluice/graph/node.h"
+#include "sluice/session/saving/blocks.h"
 #include "sluice/session/saving/slices.h"
 
 namespace sluice::saving {
@@ -42,11 +43,15 @@ std::string find_problem(const SavedVariable& saved, const CheckpointReader& rea
 // The variables to restore. Throws, naming every problem, unless all of them can be.
 VariableList match(const VariableList& variables, const CheckpointReader& reader,
                    bool allow_missing) {
+  VariableList usable;
   VariableList matched;
   for (const SavedVariable& saved : variables) {
+    // One of an imported graph's, in a dtype that we lack, stops only a run that needs it.
+    if (!can_hold(saved.variable.dtype())) continue;
+    usable.push_back(saved);
     if (reader.has_tensor(saved.name)) matched.push_back(saved);
   }
-  const VariableList& wanted = allow_missing && !matched.empty() ? matched : variables;
+  const VariableList& wanted = allow_missing && !matched.empty() ? matched : usable;
   std::string problems;
   for (const SavedVariable& saved : wanted) problems += find_problem(saved, reader);
   if (problems.empty()) return matched;
