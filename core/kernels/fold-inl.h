@@ -223,8 +223,8 @@ HWY_INLINE void columns(const Table& table, const Add& add, const Finish& finish
     for (size_t k = 0; k < kTotals; ++k) totals[k] = storage[k] + column;
     return totals;
   };
-  // Each long row is a stream of its own for the prefetcher, which follows only so many.
-  const int64_t block = table.stride > 8 * kLanes<T> ? kBlock / 4 : kBlock;
+  // Strips are read down their rows. The prefetcher keeps up if a block is a page or a few rows.
+  const int64_t block = std::clamp<int64_t>(1024 / (table.stride * table.joined), 8, kBlock);
 
   for (int64_t first = 0; first < table.width; first += kMaxColumns) {
     const int64_t width = std::min(kMaxColumns, table.width - first);

@@ -1,8 +1,10 @@
 #include "sluice/core/kernels/reduce.h"
 
 #include <algorithm>
+#include <array>
 #include <functional>
 #include <limits>
+#include <numeric>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "sluice/core/kernels/reduce.cc"
@@ -175,10 +177,14 @@ int64_t find_extreme(Fold fold, const T* in, int64_t length, int64_t stride) {
     if (stride == 1) return HWY_DYNAMIC_DISPATCH(find_extreme_in_row)(fold, in, length);
   }
   int64_t best = 0;
+  T extreme = in[0];
   for (int64_t i = 0; i < length; ++i) {
     const T x = in[i * stride];
     if (x != x) return i;
-    if (fold == Fold::kMax ? x > in[best * stride] : x < in[best * stride]) best = i;
+    if (fold == Fold::kMax ? x > extreme : x < extreme) {
+      extreme = x;
+      best = i;
+    }
   }
   return best;
 }
@@ -186,23 +192,25 @@ int64_t find_extreme(Fold fold, const T* in, int64_t length, int64_t stride) {
 template <class T, class Combine>
 void scan_with(const Scan& scan, const T* in, T* out, Total<T> identity, Combine combine) {
   const auto [outer, length, inner] = scan.sizes;
-  // A cache line's worth of columns goes down the axis together.
-  constexpr int64_t kColumns = 16;
   const int64_t step = scan.reverse ? -inner : inner;
-  for (int64_t i = 0; i < outer; ++i) {
-    for (int64_t column = 0; column < inner; column += kColumns) {
-      const int64_t count = std::min(kColumns, inner - column);
-      Total<T> totals[kColumns];
-      std::fill_n(totals, count, identity);
-      int64_t at = (i * length + (scan.reverse ? length - 1 : 0)) * inner + column;
-      for (int64_t k = 0; k < length; ++k, at += step) {
-        for (int64_t j = 0; j < count; ++j) {
-          const Total<T> before = totals[j];
-          totals[j] = combine(before, in[at + j]);
-          out[at + j] = static_cast<T>(scan.exclusive ? before : totals[j]);
-        }
+  const auto down_the_axis = [&]<int kColumns>(int64_t at) {
+    std::array<Total<T>, kColumns> totals;
+    totals.fill(identity);
+    for (int64_t k = 0; k < length; ++k, at += step) {
+      for (int j = 0; j < kColumns; ++j) {
+        const Total<T> before = totals[j];
+        totals[j] = combine(before, in[at + j]);
+        out[at + j] = static_cast<T>(scan.exclusive ? before : totals[j]);
       }
     }
+  };
+  // A cache line's worth of columns goes together.
+  constexpr int kWide = 16;
+  for (int64_t i = 0; i < outer; ++i) {
+    int64_t at = (i * length + (scan.reverse ? length - 1 : 0)) * inner;
+    const int64_t end = at + inner;
+    for (; at + kWide <= end; at += kWide) down_the_axis.template operator()<kWide>(at);
+    for (; at < end; ++at) down_the_axis.template operator()<1>(at);
   }
 }
 

@@ -8,6 +8,7 @@
 #include "sluice/ops/basic.h"
 #include "sluice/ops/convolution.h"
 #include "sluice/ops/reductions.h"
+#include "sluice/ops/softmax.h"
 #include "sluice/session/session.h"
 #include "support/testing.h"
 
@@ -25,7 +26,7 @@ Tensor random_variable(const tf::Shape& shape, int seed, double low = -1, double
 }
 
 bool plan_has(const Tensor& tensor, const std::string& op) {
-  tf::Session session;
+  tf::Session session({.intra_op_parallelism_threads = 2});
   session.run(tf::global_variables_initializer());
   return std::ranges::count(session.profile({tensor}), op, &tf::KernelTime::op) > 0;
 }
@@ -77,6 +78,18 @@ TEST_CASE("batch norm takes in the addition and ReLU around it") {
   CHECK(plan_has(y, "_ChannelAffine"));
   CHECK(!plan_has(y, "Relu"));
   CHECK(!plan_has(tf::gradients(y, scale, {.grad_ys = x})[0], "ReluGrad"));
+}
+
+TEST_CASE("reductions and batch norm give the same results on slices of the batch") {
+  const Tensor x = random_variable({13, 16, 16, 24}, 1), scale = random_variable({24}, 2);
+  const Tensor y = tf::tanh(nn::fused_batch_norm(tf::square(x), scale, scale).y);
+  const Tensor logits = tf::reduce_max(tf::cumsum(nn::lrn(y), 2), {1, 2});
+  const Tensor losses = nn::sparse_softmax_cross_entropy_with_logits(
+      {.labels = tf::argmin(logits, 1), .logits = logits});
+  const Tensor loss = tf::reduce_mean(losses) + tf::reduce_mean(y * y) + nn::l2_loss(y) / 1e4;
+  const Tensor gradient = tf::gradients(loss, scale)[0];
+  CHECK(plan_has(gradient, "_Sliced"));
+  for (const Tensor& result : {loss, gradient}) check_close(result, evaluate(result), 1e-4);
 }
 
 TEST_CASE("in inference, batch norm folds into the convolution before it") {
