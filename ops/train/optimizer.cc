@@ -86,8 +86,17 @@ Operation SlotOptimizer::apply_gradients(const GradsAndVars& grads_and_vars,
   const OpScope scope(options.name, name_);
   step_scope_ = scope.name();
   hyperparameters_.clear();
+  // Sluice needs no such edges, but TensorFlow would update a variable while a gradient reads it.
+  std::vector<Operation> gradients;
+  for (const auto& [gradient, variable] : grads_and_vars) {
+    if (!gradient) continue;
+    const std::optional<IndexedSlices> rows = IndexedSlices::behind(gradient);
+    gradients.emplace_back(rows ? rows->values : gradient);
+  }
+  const Operation gate = group(gradients, "gradients_ready");
   std::vector<Operation> updates;
   for (const auto& [gradient, variable] : grads_and_vars) {
+    const auto after = control_dependencies({gate});
     if (gradient) updates.push_back(update(gradient, variable));
   }
   for (const Operation& follower : finish(updates)) updates.push_back(follower);
