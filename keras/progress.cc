@@ -30,7 +30,7 @@ EpochReport::EpochReport(int verbose, int epoch, int epochs, int64_t steps,
 }
 
 void EpochReport::update(int64_t step, const std::vector<double>& results) {
-  next_update_ = Clock::now() + std::chrono::milliseconds(100);
+  next_update_ = Clock::now() + kInterval;
   const double left = seconds() / static_cast<double>(step) * static_cast<double>(steps_ - step);
   std::cout << kClearLine << line(step, "ETA: " + duration(left), results) << std::flush;
 }

@@ -10,7 +10,7 @@ namespace sluice::keras::detail {
 /// Reports one epoch on standard output, as Keras does.
 class EpochReport {
  public:
-  /// `names` are those of the results, which may come without the last ones until the end.
+  /// `names` are those of the results. Validation's come last, and only `finish` is given them.
   EpochReport(int verbose, int epoch, int epochs, int64_t steps,
               const std::vector<std::string>& names);
 
@@ -21,6 +21,7 @@ class EpochReport {
 
  private:
   using Clock = std::chrono::steady_clock;
+  static constexpr std::chrono::milliseconds kInterval{100};
 
   double seconds() const;
   std::string line(int64_t step, const std::string& time, const std::vector<double>& results) const;
@@ -30,7 +31,7 @@ class EpochReport {
   int64_t steps_;
   const std::vector<std::string>& names_;
   Clock::time_point start_ = Clock::now();
-  Clock::time_point next_update_ = start_;
+  Clock::time_point next_update_ = start_ + kInterval;
 };
 
 }  // namespace sluice::keras::detail

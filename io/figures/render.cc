@@ -13,6 +13,7 @@
 #include <memory>
 #include <system_error>
 #include <utility>
+#include <vector>
 
 #include "sluice/io/figures/gnuplot.h"
 #include "sluice/io/figures/plot.h"
@@ -48,15 +49,17 @@ class Stream {
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{std::tmpfile(), std::fclose};
 };
 
-// Runs `program option`, without a shell, and gives what it prints. `package` is what installs it.
-std::string run_filter(std::string program, std::string option, std::string_view input,
+// Runs a command, without a shell, and gives what it prints. `package` is what installs it.
+std::string run_filter(std::vector<std::string> command, std::string_view input,
                        std::string_view package) {
+  const std::string& program = command[0];
   const std::array streams = {Stream(input), Stream(), Stream()};
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   for (int i = 0; i < 3; ++i)
     posix_spawn_file_actions_adddup2(&actions, streams[i].descriptor(), i);
-  const std::array<char*, 3> arguments = {program.data(), option.data(), nullptr};
+  std::vector<char*> arguments(command.size() + 1);
+  std::ranges::transform(command, arguments.begin(), [](std::string& word) { return word.data(); });
   pid_t child = 0;
   const int error =
       posix_spawnp(&child, program.c_str(), &actions, nullptr, arguments.data(), environ);
@@ -120,14 +123,14 @@ void Figure::save(const std::filesystem::path& path) const {
                   panel.height / height, '\n', panel.commands);
   }
   script += "unset multiplot\n";
-  // -d keeps the user's ~/.gnuplot from changing the result.
-  write_file(path, run_filter("gnuplot", "-d", script, "gnuplot-nox"));
+  // -d keeps the user's ~/.gnuplot out. Unless it is named as a file, input is read byte by byte.
+  write_file(path, run_filter({"gnuplot", "-d", "/dev/stdin"}, script, "gnuplot-nox"));
 }
 
 void save_graphviz(const std::string& dot, const std::filesystem::path& path) {
   write_file(path, path.extension() == ".dot"
                        ? dot
-                       : run_filter("dot", "-T" + format_of(path), dot, "graphviz"));
+                       : run_filter({"dot", "-T" + format_of(path)}, dot, "graphviz"));
 }
 
 }  // namespace sluice::plot
