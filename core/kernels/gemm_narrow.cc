@@ -36,7 +36,7 @@ void finish_rows(const Gemm<float>& shared_product, const float* sums) {
   const Gemm<float> product = shared_product;  // A copy, which the stores below can't alias.
   for (int64_t row = 0; row < product.m; ++row) {
     Tile<float, 1, 1> tile;
-    tile.sums[0][0] = load_lanes(Tag(), sums + row * kLanes, product.n);
+    tile.sums[0][0] = simd::load_partial(Tag(), sums + row * kLanes, product.n);
     finish(tile, product, row);
   }
 }
@@ -63,7 +63,7 @@ void dot_products(MatrixView<float> a, MatrixView<float> b, int64_t depth, float
     step(k, [](const float* from) HWY_ATTR { return hn::LoadU(Tag(), from); });
   }
   if (k < depth) {
-    step(k, [&](const float* from) HWY_ATTR { return load_lanes(Tag(), from, depth - k); });
+    step(k, [&](const float* from) HWY_ATTR { return simd::load_partial(Tag(), from, depth - k); });
   }
   tile.for_each([&](Vector& sum, int row, int lane) HWY_ATTR {
     sums[row * kLanes + lane / kLanes] = hn::GetLane(hn::SumOfLanes(Tag(), sum));
@@ -113,7 +113,7 @@ void multiply_row_by_row(const Gemm<float>& product) {
   HWY_ALIGN float sums[kFewRows * kLanes];
   for (int64_t row = 0; row < product.m; ++row) {
     const auto add_step = [&](Vector& sum, int64_t k) HWY_ATTR {
-      const Vector b_row = load_lanes(Tag(), product.b.at(k, 0), product.n);
+      const Vector b_row = simd::load_partial(Tag(), product.b.at(k, 0), product.n);
       sum = hn::MulAdd(hn::Set(Tag(), *product.a.at(row, k)), b_row, sum);
     };
     Tile<float, kTurns, 1> turns;

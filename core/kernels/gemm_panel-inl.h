@@ -126,8 +126,9 @@ HWY_NOINLINE void pack_transposed(MatrixView<T> from, int64_t rows, int64_t colu
         const int64_t count = std::min<int64_t>(rows - row, kLanes);
         SLUICE_UNROLL
         for (int i = 0; i < kLanes; ++i) {
-          square[i] = column + i < columns ? load_lanes(d, corner + i * from.column_stride, count)
-                                           : hn::Zero(d);
+          square[i] = column + i < columns
+                          ? simd::load_partial(d, corner + i * from.column_stride, count)
+                          : hn::Zero(d);
         }
       }
       transpose_square(d, square);
@@ -145,7 +146,8 @@ HWY_INLINE void pack_row(const T* from, int64_t columns, T* to) {
   for (; column + kTileLanes<T> <= columns; column += kTileLanes<T>) {
     hn::Store(hn::LoadU(d, from + column), d, to + column);
   }
-  if (column < columns) hn::Store(load_lanes(d, from + column, columns - column), d, to + column);
+  if (column < columns)
+    hn::Store(simd::load_partial(d, from + column, columns - column), d, to + column);
 }
 
 /// Whether tiles can read `product.b` where it lies.

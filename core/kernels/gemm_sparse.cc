@@ -44,7 +44,7 @@ void mask_rows(const Gemm<float>& term, Mask* masks) {
     int64_t k = 0;
     for (; k + kLanes <= term.k; k += kLanes)
       mask |= nonzero_lanes(hn::LoadU(Tag(), values + k)) << k;
-    if (k < term.k) mask |= nonzero_lanes(load_lanes(Tag(), values + k, term.k - k)) << k;
+    if (k < term.k) mask |= nonzero_lanes(simd::load_partial(Tag(), values + k, term.k - k)) << k;
     masks[row] = mask;
   }
 }
@@ -60,7 +60,8 @@ void mask_transposed_rows(const Gemm<float>& term, Mask* masks) {
       auto bit = hn::Set(bits_tag, 1);
       for (int64_t k = 32 * half; k < std::min(term.k, 32 * half + 32); ++k) {
         const float* from = term.a.at(row, k);
-        const auto values = rows == kLanes ? hn::LoadU(Tag(), from) : load_lanes(Tag(), from, rows);
+        const auto values =
+            rows == kLanes ? hn::LoadU(Tag(), from) : simd::load_partial(Tag(), from, rows);
         const auto is_zero = hn::RebindMask(bits_tag, hn::Eq(values, hn::Zero(Tag())));
         bits = hn::Or(bits, hn::IfThenZeroElse(is_zero, bit));
         bit = hn::Add(bit, bit);
@@ -179,7 +180,7 @@ double sample_density(MatrixView<float> matrix, int64_t rows, int64_t columns) {
   for (uint32_t i = 0; i < kSamples; ++i) {
     const int64_t column = (uint64_t{i * kGoldenStep} * (columns - lanes + 1)) >> 32;
     const float* sample = matrix.at(rows * i / kSamples, column);
-    nonzero += std::popcount(nonzero_lanes(load_lanes(Tag(), sample, lanes)));
+    nonzero += std::popcount(nonzero_lanes(simd::load_partial(Tag(), sample, lanes)));
   }
   return static_cast<double>(nonzero) / static_cast<double>(kSamples * lanes);
 }

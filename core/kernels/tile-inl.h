@@ -13,6 +13,7 @@
 #include <cstdint>
 
 #include "sluice/core/kernels/activation.h"
+#include "sluice/core/kernels/simd_math-inl.h"
 
 // Sums stay in registers only if every loop over them is unrolled.
 #define SLUICE_UNROLL _Pragma("GCC unroll 32")
@@ -36,30 +37,6 @@ inline constexpr int kTileVectors = kVectorRegisters == 32 ? 4 : 2;
 constexpr int tile_rows(int vectors) {
   const int rows = (kVectorRegisters - vectors - 1) / vectors;
   return rows < 8 ? rows : 8;
-}
-
-/// The first `count` lanes at `from`, and zeros. No other element is read.
-template <class D>
-HWY_INLINE hn::Vec<D> load_lanes(D d, const hn::TFromD<D>* from, int64_t count) {
-#if HWY_TARGET > HWY_AVX2  // Older targets have no masked moves.
-  HWY_ALIGN hn::TFromD<D> lanes[hn::MaxLanes(D())] = {};
-  for (int64_t i = 0; i < count; ++i) lanes[i] = from[i];
-  return hn::Load(d, lanes);
-#else
-  return hn::MaskedLoad(hn::FirstN(d, count), d, from);
-#endif
-}
-
-/// Stores the first `count` lanes. No other element is touched.
-template <class D>
-HWY_INLINE void store_lanes(hn::Vec<D> v, D d, hn::TFromD<D>* to, int64_t count) {
-#if HWY_TARGET > HWY_AVX2
-  HWY_ALIGN hn::TFromD<D> lanes[hn::MaxLanes(D())];
-  hn::Store(v, d, lanes);
-  for (int64_t i = 0; i < count; ++i) to[i] = lanes[i];
-#else
-  hn::BlendedStore(v, hn::FirstN(d, count), d, to);
-#endif
 }
 
 /// `kRows` by `kVectors` vectors of sums, which start at zero. Keep it a local variable and hand it
@@ -109,7 +86,7 @@ struct Tile {
   /// The vector at `column` of a row.
   static HWY_INLINE Vector load(const T* row, int column, int64_t columns) {
     return is_whole(column, columns) ? hn::LoadU(Tag(), row + column)
-                                     : load_lanes(Tag(), row + column, columns - column);
+                                     : simd::load_partial(Tag(), row + column, columns - column);
   }
 
   /// Adds a matrix; or, with a stride of 0, a bias.
@@ -121,19 +98,16 @@ struct Tile {
   /// NaN stays NaN.
   HWY_INLINE void activate(Activation activation) {
     if (activation.kind == Activation::kNone) return;
-    const Vector zero = hn::Zero(Tag());
     if (activation.kind == Activation::kLeakyRelu) {
       const Vector slope = hn::Set(Tag(), activation.slope);
-      for_each([&](Vector& sum, int, int)
-                   HWY_ATTR { sum = hn::IfThenElse(hn::Lt(sum, zero), hn::Mul(sum, slope), sum); });
+      for_each([&](Vector& sum, int, int) HWY_ATTR {
+        sum = hn::IfThenElse(hn::Lt(sum, hn::Zero(Tag())), hn::Mul(sum, slope), sum);
+      });
       return;
     }
-    for_each([&](Vector& sum, int, int)
-                 HWY_ATTR { sum = hn::IfThenZeroElse(hn::Lt(sum, zero), sum); });
+    for_each([](Vector& sum, int, int) HWY_ATTR { sum = simd::relu(sum); });
     if (activation.kind == Activation::kRelu6) {
-      const Vector six = hn::Set(Tag(), 6);
-      for_each([&](Vector& sum, int, int)
-                   HWY_ATTR { sum = hn::IfThenElse(hn::Gt(sum, six), six, sum); });
+      for_each([](Vector& sum, int, int) HWY_ATTR { sum = simd::at_most(sum, hn::Set(Tag(), 6)); });
     }
   }
 
@@ -150,7 +124,7 @@ struct Tile {
       if (is_whole(column, columns)) {
         hn::StoreU(sum, Tag(), to + row * stride + column);
       } else {
-        store_lanes(sum, Tag(), to + row * stride + column, columns - column);
+        simd::store_partial(sum, Tag(), to + row * stride + column, columns - column);
       }
     });
   }

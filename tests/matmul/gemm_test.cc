@@ -173,13 +173,16 @@ TEST_CASE("Narrow results and few rows") {
 
 TEST_CASE("Skipping zeros changes no result") {
   Sweep sweep;
-  for (int64_t n = 16; n <= 144; n += 12) sweep.over({9 + n % 11, n, 32 + n, false, false, 0.3});
+  for (int64_t n = 16; n <= 272; n += 8) {
+    sweep.over({.m = 1, .n = n + n % 3, .k = 70, .density = 0.5});
+    sweep.over({.m = 40 + n % 11, .n = n, .k = 32 + n / 4, .density = 0.1});
+  }
   for (const double density : {0.0, 0.02, 0.4, 1.0}) {
     for (const Case& c : {Case{1, 300, 130}, Case{3, 64, 64}, Case{270, 64, 33}}) {
       sweep.over({.m = c.m, .n = c.n, .k = c.k, .density = density});
     }
   }
-  check<float>({.m = 8, .n = 2048, .k = 1024, .density = 0.4});
+  check<float>({.m = 24, .n = 1024, .k = 512, .density = 0.25});
 }
 
 TEST_CASE("Threads share rows or columns") {

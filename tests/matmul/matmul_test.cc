@@ -8,6 +8,7 @@
 #include "sluice/ops/array.h"
 #include "sluice/ops/basic.h"
 #include "sluice/ops/math.h"
+#include "sluice/ops/train/optimizers.h"
 #include "sluice/session/session.h"
 #include "support/testing.h"
 
@@ -220,6 +221,32 @@ TEST_CASE("An unrolled cell has one weight gradient, and transposes its weights 
   };
   CHECK(count("MatMul") == kSteps + (kSteps - 1) + 1);
   CHECK(count("Transpose") == 1);
+}
+
+TEST_CASE("Training a layer gives the same weights however threads share it") {
+  const Shape sizes = GENERATE(Shape({7, 403, 301}), Shape({41, 1900, 10}), Shape({301, 37, 90}),
+                               Shape({130, 150, 170}));
+  const int threads = GENERATE(2, 3);
+  CAPTURE(sizes, threads);
+  const int64_t examples = sizes[0];
+  const int64_t inputs = sizes[1];
+  const Tensor x = tf::placeholder(tf::float32, {None, inputs});
+  const tf::FeedDict feeds{{x, random_array(tf::float32, {examples, inputs}, 1)}};
+  const tf::Variable w(random_array(tf::float32, sizes.slice(1), 2, -0.1, 0.1));
+  const tf::Variable b(random_array(tf::float32, sizes.slice(2), 3));
+  const tf::Operation train = tf::train::GradientDescentOptimizer(0.01).minimize(
+      tf::square(tf::nn::relu(tf::matmul(x, w) + b)));
+
+  tf::Session plain({.intra_op_parallelism_threads = 1, .rewrites = false});
+  tf::Session shared({.intra_op_parallelism_threads = threads});
+  plain.run(tf::global_variables_initializer());
+  shared.run(tf::global_variables_initializer());
+  plain.run(train, feeds);
+  const bool follows_update =
+      std::ranges::count(shared.profile({train}, feeds), "_PartialMatMul", &tf::KernelTime::op) > 0;
+  CHECK(follows_update == (inputs > 10 * examples));
+  check_close(shared.run(w), plain.run(w), 1e-4);
+  check_close(shared.run(b), plain.run(b), 1e-4);
 }
 
 }  // namespace
