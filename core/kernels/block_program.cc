@@ -9,8 +9,9 @@
 namespace sluice::kernels {
 namespace {
 
-/// A call costs about as much as 100 elements, and a dozen such blocks fit the first-level cache.
-constexpr int64_t kBlock = 512;
+/// A call costs as much as adding 200 elements. On an LSTM's gates, blocks of half this size are 10
+/// to 15% slower, and larger ones crowd the first-level cache.
+constexpr int64_t kBlock = 1024;
 /// Blocks start on cache lines where they can.
 constexpr int64_t kLine = kAlignment / sizeof(float);
 /// Elements times terms that take a few microseconds, and so are worth a thread.

@@ -264,8 +264,8 @@ constexpr Row kFormulas[] = {
     SLUICE_UNARY("IsNan", kReal, is_nan(x)),
     SLUICE_UNARY("IsInf", kReal, abs(x) == simd::kInfinity),
     SLUICE_UNARY("IsFinite", kReal, abs(x) < simd::kInfinity),
-    SLUICE_BINARY("LogicalAnd", kBool, (x && y)),
-    SLUICE_BINARY("LogicalOr", kBool, x || y),
+    SLUICE_BINARY("LogicalAnd", kBool, (x & y) != 0),
+    SLUICE_BINARY("LogicalOr", kBool, (x | y) != 0),
     SLUICE_UNARY("LogicalNot", kBool, !x),
 };
 

@@ -120,8 +120,12 @@ struct SplitExp {
     const V n = hn::Sub(shifted, shift);
     exponent = hn::Sub(hn::BitCast(Ints(), shifted), hn::BitCast(Ints(), shift));
     const V r = hn::NegMulAdd(n, splat<V>(kLn2Low), hn::NegMulAdd(n, splat<V>(kLn2High), x));
-    const V series = polynomial(r, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040);
-    fraction = hn::MulAdd(hn::Mul(r, r), series, r);
+    // A least-squares fit to (exp(r) - 1 - r) / r², in two halves that don't wait for each other.
+    const V r2 = hn::Mul(r, r);
+    const V low = polynomial(r, 0.499999967, 0.166665416);
+    const V high =
+        hn::MulAdd(r2, splat<V>(0.00138581258), polynomial(r, 0.041667599, 0.00836672275));
+    fraction = hn::MulAdd(r2, hn::MulAdd(r2, high, low), r);
   }
 
   /// For `n` from -126 to 127; 128 gives infinity.

@@ -19,10 +19,17 @@ template <int64_t kBytes>
 void copy_elements(const std::byte* from, Walk::Grid source, std::byte* to, Walk::Grid target,
                    int64_t rows, int64_t columns) {
   for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t column = 0; column < columns; ++column) {
-      std::memcpy(to + (row * target.row_stride + column * target.column_stride) * kBytes,
-                  from + (row * source.row_stride + column * source.column_stride) * kBytes,
-                  kBytes);
+    const std::byte* in = from + row * source.row_stride * kBytes;
+    std::byte* out = to + row * target.row_stride * kBytes;
+    if (target.column_stride == 1 && source.column_stride == 1) {
+      std::memcpy(out, in, columns * kBytes);
+    } else if (kBytes == 1 && target.column_stride == 1 && source.column_stride == 0) {
+      std::memset(out, std::to_integer<int>(*in), columns);
+    } else {
+      for (int64_t i = 0; i < columns; ++i) {
+        std::memcpy(out + i * target.column_stride * kBytes, in + i * source.column_stride * kBytes,
+                    kBytes);
+      }
     }
   }
 }

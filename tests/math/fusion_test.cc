@@ -129,7 +129,7 @@ TEST_CASE("random graphs give the same results fused and plain") {
   INFO("seed " << seed);
   std::mt19937 random(seed);
   const auto any_of = [&](const auto& choices) { return choices[random() % std::size(choices)]; };
-  const int64_t width = any_of(std::array{1, 3, 10, 64, 130, 600});
+  const int64_t width = any_of(std::array{1, 3, 10, 64, 130, 600, 2100});
   const int64_t rows = any_of(std::array{1, 2, 7, 1 + 9000 / static_cast<int>(width)});
 
   FedGraph graph;

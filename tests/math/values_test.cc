@@ -192,8 +192,8 @@ TEST_CASE("operands broadcast at every width on each instruction set") {
     CHECK(identical(run("Sub", {a, b}), run("Sub", {stretched(a), stretched(b)})));
   };
   on_each_instruction_set([&] {
-    for (const int64_t width : {1, 4, 10, 33, 257, 1100}) {
-      const int64_t rows = 3 + 1500 / width;
+    for (const int64_t width : {1, 4, 10, 33, 515, 2200}) {
+      const int64_t rows = 3 + 2500 / width;
       for (const tf::DType dtype : {tf::float32, tf::float64, tf::uint8}) {
         check(dtype, {rows, width}, {});
         check(dtype, {rows, width}, {width});
