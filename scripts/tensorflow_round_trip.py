@@ -71,8 +71,12 @@ def round_trip(programs: Path, folder: Path) -> None:
         saver.save(sess, str(folder / "theirs.ckpt"))
 
     steps = ["--target", "train", "--steps", "3"]
-    check("three more steps in each", run_in_sluice(programs, folder, "model.ckpt", *steps), trained)
-    check("TensorFlow's checkpoint of that", run_in_sluice(programs, folder, "theirs.ckpt"), trained)
+    check(
+        "three more steps in each", run_in_sluice(programs, folder, "model.ckpt", *steps), trained
+    )
+    check(
+        "TensorFlow's checkpoint of that", run_in_sluice(programs, folder, "theirs.ckpt"), trained
+    )
 
 
 def main() -> None:

@@ -7,10 +7,10 @@
 #include "commands.h"
 #include "model.h"
 #include "sluice/core/errors.h"
-#include "sluice/core/files.h"
 #include "sluice/graph/formats/graphviz.h"
 #include "sluice/graph/node.h"
 #include "sluice/graph/op_def.h"
+#include "sluice/io/figures/plot.h"
 
 namespace sluice::tools {
 namespace {
@@ -191,11 +191,12 @@ void inspect(const Arguments& arguments) {
     inspect_graph(model);
   }
   const Request request(arguments);
-  if (const auto file = arguments.text("--graphviz")) write_file(*file, as_graphviz());
+  if (const auto file = arguments.text("--graphviz")) plot::save_graphviz(as_graphviz(), *file);
   if (const auto file = arguments.text("--plan")) {
     require<UsageError>(!request.everything().empty(),
                         "--plan needs a run to plan: give --target, --fetch or --gradient");
-    write_file(*file, model.session().plan_as_graphviz(request.everything(), request.feeds));
+    plot::save_graphviz(model.session().plan_as_graphviz(request.everything(), request.feeds),
+                        *file);
   }
 }
 
@@ -210,7 +211,7 @@ Command inspect_command() {
               {"--values", "", "Print every variable of a checkpoint"},
               {"--graph", "", "Show the graph that was saved with a checkpoint"},
               {"--nodes", "", "List every node of the graph, with its op and shapes"},
-              {"--graphviz", "FILE", "Draw the graph"},
+              {"--graphviz", "FILE", "Draw the graph, as .dot, .svg or .png"},
               {"--plan", "FILE", "Draw the compiled plan of the targets and fetches"},
           }),
           inspect};

@@ -3,7 +3,6 @@
 #include "commands.h"
 #include "model.h"
 #include "sluice/core/errors.h"
-#include "sluice/core/files.h"
 #include "sluice/io/npy.h"
 
 namespace sluice::tools {
@@ -34,7 +33,7 @@ void run(const Arguments& arguments) {
     const Array& value = results[name] = values[i++];
     if (!out) std::cout << name << ' ' << value.dtype() << value.shape() << '\n' << value << '\n';
   }
-  if (out) write_file(*out, io::encode_npz(results));
+  if (out) io::save_npz(*out, results);
 }
 
 }  // namespace
