@@ -113,6 +113,8 @@ struct RowSplit {
 
   std::vector<Part> inputs;
   std::vector<Part> outputs;
+  /// The kernel takes this many rows at a time, and a group that isn't full takes as long.
+  int64_t group = 1;
 };
 
 /// Everything about one op. Its name, attributes and meaning are TensorFlow's; a name that starts

@@ -18,6 +18,7 @@ MethodPointer<T> method_for(const ConvolutionShape& shape, const Recipe& recipe)
   if constexpr (std::is_same_v<T, float>) {
     if (recipe.method == Recipe::kInterleaved) return interleaved_method(shape, recipe);
     if (recipe.method == Recipe::kWinograd) return winograd_method(shape, recipe);
+    if (recipe.method == Recipe::kWinners) return winners_method(shape);
   }
   return direct_kernels<T>().convolution(shape, recipe);
 }
@@ -27,6 +28,7 @@ GradientMethodPointer<T> gradient_method_for(const ConvolutionShape& shape, cons
   if constexpr (std::is_same_v<T, float>) {
     if (recipe.method == Recipe::kInterleaved) return interleaved_gradient_method(shape, recipe);
     if (recipe.method == Recipe::kWinograd) return winograd_gradient_method(shape, recipe);
+    if (recipe.method == Recipe::kWinners) return winners_gradient_method(shape);
   }
   return direct_kernels<T>().filter_gradient(shape, recipe);
 }
@@ -39,9 +41,10 @@ class Staging {
   Staging(const ConvolutionSpec& spec, ConvolutionSchedule::PoolSide side, const Recipe& recipe,
           int threads)
       : spec_(spec),
-        group_(recipe.method == Recipe::kInterleaved ? direct_kernels<T>().unit.lanes : 1),
-        schedule_(spec, side, recipe, group_, threads) {
-    const bool pools = spec.pool || spec.unpool;
+        group_(recipe.group),
+        walks_winners_(recipe.method == Recipe::kWinners),
+        schedule_(spec, side, recipe, threads) {
+    const bool pools = (spec.pool || spec.unpool) && !walks_winners_;
     const auto reserve_if = [&](bool needed, Extent Band::* extent) {
       return reserve(needed ? schedule_.buffer_size(extent) : 0);
     };
@@ -60,6 +63,20 @@ class Staging {
     return std::exchange(part_size_, part_size_ + round_up<int64_t>(size, kAlignment / sizeof(T)));
   }
 
+  // Reserves what `method` needs for the largest piece.
+  template <class Method>
+  int64_t reserve_for(const Method& method) {
+    int64_t size = 0;
+    for (const Band& band : schedule_.bands) {
+      size = std::max(size, method.scratch_size({band.regions, band.pool, schedule_.most_images}));
+    }
+    return reserve(size);
+  }
+
+  static PieceShape shape_of(const Assignment& work) {
+    return {work.band.regions, work.band.pool, work.images, work.channels};
+  }
+
   template <class Element>
   static Element* locate(Element* tensor, const Assignment& work, const Extent& extent) {
     return tensor + work.first_example * extent.example_size + extent.offset;
@@ -76,8 +93,13 @@ class Staging {
     return rows;
   }
 
-  const T* fetch_unpooled(const T* pooled, const T* winners, const Assignment& work,
-                          int64_t channels, T* scratch, T* buffer) const {
+  const T* winners_for(const T* winners, const Assignment& work) const {
+    return walks_winners_ ? locate(winners, work, work.band.pooled) : nullptr;
+  }
+
+  const T* fetch_pooled(const T* pooled, const T* winners, const Assignment& work, int64_t channels,
+                        T* scratch, T* buffer) const {
+    if (walks_winners_) return locate(pooled, work, work.band.pooled);
     pools_.unpool(pool_shape(work, channels),
                   fetch(pooled, work, work.band.pooled, scratch + pooled_),
                   fetch(winners, work, work.band.pooled, scratch + winners_), buffer);
@@ -104,6 +126,7 @@ class Staging {
 
   ConvolutionSpec spec_;
   int64_t group_;
+  bool walks_winners_;
   ConvolutionSchedule schedule_;
   const PoolKernels<T>& pools_ = pool_kernels<T>();
   int64_t part_size_ = 0;
@@ -121,7 +144,7 @@ class Convolution : public Staging<T> {
       : Staging<T>(spec, spec.unpool ? ConvolutionSchedule::kInput : ConvolutionSchedule::kOutput,
                    recipe, threads),
         method_(method_for<T>(spec.shape, recipe)),
-        method_scratch_(this->reserve(method_->scratch_size())) {}
+        method_scratch_(this->reserve_for(*method_)) {}
 
   void operator()(const ConvolutionOperands<T>& operands, T* scratch, Workers& workers) const {
     workers.run(this->schedule_.parts, [&](int part) {
@@ -136,14 +159,14 @@ class Convolution : public Staging<T> {
     const ConvolutionSpec& spec = this->spec_;
     T* input_buffer = scratch + this->input_;
     T* output_buffer = scratch + this->output_;
-    const T* input = spec.unpool
-                         ? this->fetch_unpooled(operands.input, operands.input_winners, work,
-                                                spec.shape.in_channels, scratch, input_buffer)
-                         : this->fetch(operands.input, work, work.band.input, input_buffer);
+    const T* input = spec.unpool ? this->fetch_pooled(operands.input, operands.input_winners, work,
+                                                      spec.shape.in_channels, scratch, input_buffer)
+                                 : this->fetch(operands.input, work, work.band.input, input_buffer);
     T* output = spec.pool ? output_buffer
                           : this->target(operands.output, work, work.band.output, output_buffer);
-    method_->convolve({work.band.regions, work.images, work.channels, input, operands.filter,
-                       operands.bias, spec.activation, output, scratch + method_scratch_});
+    method_->convolve({this->shape_of(work), input, this->winners_for(operands.input_winners, work),
+                       operands.filter, operands.bias, spec.activation, output,
+                       scratch + method_scratch_});
     if (spec.pool) {
       pool(output, operands, work, scratch);
     } else {
@@ -177,12 +200,7 @@ class FilterGradient : public Staging<T> {
   FilterGradient(const ConvolutionSpec& spec, const Recipe& recipe, int threads)
       : Staging<T>(spec, ConvolutionSchedule::kOutput, recipe, threads),
         method_(gradient_method_for<T>(spec.shape, recipe)) {
-    int64_t method_size = 0;
-    for (const Band& band : this->schedule_.bands) {
-      method_size = std::max(
-          method_size, method_->scratch_size(band.regions.window, this->schedule_.most_images));
-    }
-    method_scratch_ = this->reserve(method_size);
+    method_scratch_ = this->reserve_for(*method_);
     sums_ = this->reserve(method_->sums_size());
     share_ = this->reserve(has_shares() ? spec.shape.filter_size() : 0);
   }
@@ -211,11 +229,12 @@ class FilterGradient : public Staging<T> {
       const T* input = this->fetch(operands.input, work, work.band.input, scratch + this->input_);
       const T* gradient =
           this->spec_.unpool
-              ? this->fetch_unpooled(operands.gradient, operands.winners, work,
-                                     this->spec_.shape.out_channels, scratch, gradient_buffer)
+              ? this->fetch_pooled(operands.gradient, operands.winners, work,
+                                   this->spec_.shape.out_channels, scratch, gradient_buffer)
               : this->fetch(operands.gradient, work, work.band.output, gradient_buffer);
-      method_->add({work.band.regions.window, work.images, work.channels, input, gradient, sums,
-                    std::exchange(is_first, false), scratch + method_scratch_});
+      method_->add({this->shape_of(work), input, gradient,
+                    this->winners_for(operands.winners, work), sums, std::exchange(is_first, false),
+                    scratch + method_scratch_});
     });
     method_->finish(sums, this->schedule_.channels_of(part), result);
   }

@@ -40,6 +40,7 @@ struct ConvolutionSpec {
   std::optional<Window> pool{};
   /// The gradient that comes in is still pooled by this window, and has its winners with it.
   /// It is a transposed convolution's input, or a filter gradient's second operand.
+  /// Such a convolution has no bias, activation or pool.
   std::optional<Window> unpool{};
 };
 
@@ -52,6 +53,8 @@ struct Recipe {
     kInterleaved,
     /// Winograd's minimal filtering, which trades multiplies for transforms.
     kWinograd,
+    /// A gradient that visits only the winners of the pool that `unpool` names.
+    kWinners,
   };
 
   bool operator==(const Recipe&) const = default;
@@ -61,6 +64,8 @@ struct Recipe {
   int64_t panel = 0;
   /// The side of a Winograd tile's input.
   int64_t points = 0;
+  /// The examples in a vector.
+  int64_t group = 1;
 };
 
 /// The recipes that can compute a convolution or its filter's gradient, fastest first. The order

@@ -28,11 +28,7 @@ HWY_FLATTEN void rows_to_vectors(const float* rows, int64_t stride, int64_t exam
                                  float* vectors) {
   for_each_vector<float>({0, size}, [&](int64_t at, auto lanes) HWY_ATTR {
     VectorOf<float> square[kExamples];
-    SLUICE_UNROLL
-    for (int i = 0; i < kExamples; ++i) {
-      square[i] = i < examples ? lanes.load(rows + i * stride + at) : broadcast(0.0F);
-    }
-    transpose_square<float>(square);
+    load_transposed(rows + at, stride, examples, lanes, square);
     SLUICE_UNROLL
     for (int i = 0; i < kExamples; ++i) {
       if (i < lanes.count) AllLanes<float>().store(square[i], vectors + (at + i) * kExamples);
@@ -44,12 +40,7 @@ HWY_FLATTEN void vectors_to_rows(const float* vectors, int64_t stride, int64_t e
                                  int64_t size, float* rows) {
   for_each_vector<float>({0, size}, [&](int64_t at, auto lanes) HWY_ATTR {
     VectorOf<float> square[kExamples];
-    SLUICE_UNROLL
-    for (int i = 0; i < kExamples; ++i) {
-      square[i] = i < lanes.count ? AllLanes<float>().load(vectors + (at + i) * kExamples)
-                                  : broadcast(0.0F);
-    }
-    transpose_square<float>(square);
+    load_transposed(vectors + at * kExamples, kExamples, lanes.count, AllLanes<float>(), square);
     SLUICE_UNROLL
     for (int i = 0; i < kExamples; ++i) {
       if (i < examples) lanes.store(square[i], rows + i * stride + at);

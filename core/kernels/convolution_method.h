@@ -16,13 +16,19 @@ struct VectorUnit {
 
 /// A convolution that is small enough for the cache: a few images, or a band of one's rows.
 /// To the interleaved method, an image is a group of examples and each number is a vector.
-template <class T>
-struct ConvolutionPiece {
+struct PieceShape {
   const Regions& regions;
+  /// The spec's `unpool`, for the method that walks winners. The others get gradients unpooled.
+  const Window& pool;
   int64_t images = 0;
   /// The output channels to compute, which start a panel.
   Range channels{};
+};
+
+template <class T>
+struct ConvolutionPiece : PieceShape {
   const T* input = nullptr;
+  const T* winners = nullptr;
   const T* filter = nullptr;
   const T* bias = nullptr;
   Activation activation{};
@@ -38,17 +44,15 @@ class ConvolutionMethod {
   /// Zero if the filter serves as it is.
   virtual int64_t packed_size() const = 0;
   virtual void pack(const T* filter, Range channels, T* packed) const = 0;
-  virtual int64_t scratch_size() const { return 0; }
+  virtual int64_t scratch_size(const PieceShape& /*piece*/) const { return 0; }
   virtual void convolve(const ConvolutionPiece<T>& piece) const = 0;
 };
 
 template <class T>
-struct GradientPiece {
-  const Window& window;
-  int64_t images = 0;
-  Range channels{};
+struct GradientPiece : PieceShape {
   const T* input = nullptr;
   const T* gradient = nullptr;
+  const T* winners = nullptr;
   /// The sums so far, in the method's own layout. The first piece finds them uninitialised.
   T* sums = nullptr;
   bool is_first = false;
@@ -63,7 +67,7 @@ class FilterGradientMethod {
   /// Zero if the sums are the gradient itself, which then needs no finishing.
   virtual int64_t sums_size() const { return 0; }
   virtual void finish(const T* /*sums*/, Range /*channels*/, T* /*gradient*/) const {}
-  virtual int64_t scratch_size(const Window& band, int64_t images) const = 0;
+  virtual int64_t scratch_size(const PieceShape& piece) const = 0;
   virtual void add(const GradientPiece<T>& piece) const = 0;
 };
 
@@ -108,5 +112,8 @@ inline constexpr WinogradForm kWinogradForms[] = {{4, 3}, {6, 3}, {6, 4}, {6, 5}
 MethodPointer<float> winograd_method(const ConvolutionShape& shape, const Recipe& recipe);
 GradientMethodPointer<float> winograd_gradient_method(const ConvolutionShape& shape,
                                                       const Recipe& recipe);
+
+MethodPointer<float> winners_method(const ConvolutionShape& shape);
+GradientMethodPointer<float> winners_gradient_method(const ConvolutionShape& shape);
 
 }  // namespace sluice::kernels

@@ -18,6 +18,24 @@ constexpr double kPoolCost = 4;
 constexpr double kTransformCost = 8;
 constexpr double kFilterTransformCost = 14;
 
+// The share of a pool's winners that have a gradient: about what a new ReLU network starts with.
+constexpr double kLiveWinners = 0.6;
+// Putting a winner on its channel's list.
+constexpr double kListCost = 2;
+
+// Visiting a winner's patch in one plane.
+struct WalkCost {
+  double start;
+  double vector;
+  double unaligned_vector;
+};
+constexpr WalkCost kGatherCost{4, 1.45, 2.5};
+// A load must wait for the stores to the patch before, where they overlap.
+constexpr WalkCost kScatterCost{18, 2.2, 10};
+
+// Saving less than this isn't worth Winograd's larger rounding errors.
+constexpr double kLeastWinogradGain = 10'000;
+
 // Narrow tiles wait for their loads.
 double tile_cost(int64_t vectors) { return vectors == 1 ? 1.25 : 1.05; }
 
@@ -65,8 +83,22 @@ class Costs {
     const double per_point =
         tiles * (products * 1.1 + (in_vectors_ + out_vectors_) * kTransformCost) +
         products * kFilterTransformCost;
-    return per_point * form.points * form.points +
+    return kLeastWinogradGain + per_point * form.points * form.points +
            pool_cost() * shape_.batch * shape_.window.output_pixels() * out_vectors_;
+  }
+
+  // `forward` is the convolution that was pooled.
+  double winners(const ConvolutionShape& forward, WalkCost walk) const {
+    const auto& [rows, columns] = forward.window;
+    const int64_t depth = std::min(forward.in_channels, lanes_);
+    const int64_t planes = ceil_div(forward.in_channels, depth);
+    const auto patch =
+        static_cast<double>(planes * rows.size * ceil_div(columns.size * depth, lanes_));
+    const double vector = depth < lanes_ ? walk.unaligned_vector : walk.vector;
+    const double per_winner = kLiveWinners * (patch * vector + planes * walk.start) + kListCost;
+    const double per_image = per_winner * spec_.unpool->output_pixels() * forward.out_channels +
+                             kStoreCost * planes * rows.padded_input() * columns.padded_input();
+    return per_image * forward.batch + patch * forward.out_channels * kTransposeCost;
   }
 
  private:
@@ -94,17 +126,37 @@ bool suits(WinogradForm form, const Window& window) {
          window.columns.size == form.taps;
 }
 
-}  // namespace
+// Lists hold 32-bit offsets, and find a winner's row by multiplying floats.
+bool can_walk_winners(const ConvolutionSpec& spec, const ConvolutionShape& forward) {
+  constexpr int64_t kMost = 1 << 20;
+  const auto& [rows, columns] = forward.window;
+  return spec.unpool && columns.dilation == 1 && spec.unpool->taps() <= kMost &&
+         rows.padded_input() <= kMost / columns.padded_input();
+}
+
+enum Goal { kResult, kFilterGradient };
 
 template <class T>
-std::vector<Recipe> convolution_recipes(const ConvolutionSpec& spec, int threads) {
-  const Costs costs(spec, direct_kernels<T>().unit, threads);
+std::vector<Recipe> recipes_for(Goal goal, const ConvolutionSpec& spec, int threads) {
+  const ConvolutionShape& shape = spec.shape;
+  const VectorUnit unit = direct_kernels<T>().unit;
+  const Costs costs(spec, unit, threads);
   std::vector<std::pair<double, Recipe>> priced{{costs.direct(), {Recipe::kDirect, costs.panel()}}};
   if constexpr (std::is_same_v<T, float>) {
-    priced.push_back({costs.interleaved(), {Recipe::kInterleaved, spec.shape.out_channels}});
+    priced.push_back(
+        {costs.interleaved(),
+         {.method = Recipe::kInterleaved, .panel = shape.out_channels, .group = unit.lanes}});
     for (const WinogradForm form : kWinogradForms) {
-      if (!suits(form, spec.shape.window)) continue;
+      if (!suits(form, shape.window)) continue;
       priced.push_back({costs.winograd(form), {Recipe::kWinograd, costs.panel(), form.points}});
+    }
+    if (goal == kFilterGradient && can_walk_winners(spec, shape)) {
+      priced.push_back({costs.winners(shape, kGatherCost), {Recipe::kWinners, costs.panel()}});
+    }
+    if (goal == kResult && shape.filter_is_transposed &&
+        can_walk_winners(spec, shape.transposed())) {
+      priced.push_back({costs.winners(shape.transposed(), kScatterCost),
+                        {Recipe::kWinners, shape.out_channels}});
     }
   }
   std::ranges::stable_sort(priced, {}, &std::pair<double, Recipe>::first);
@@ -114,9 +166,16 @@ std::vector<Recipe> convolution_recipes(const ConvolutionSpec& spec, int threads
   return recipes;
 }
 
+}  // namespace
+
+template <class T>
+std::vector<Recipe> convolution_recipes(const ConvolutionSpec& spec, int threads) {
+  return recipes_for<T>(kResult, spec, threads);
+}
+
 template <class T>
 std::vector<Recipe> filter_gradient_recipes(const ConvolutionSpec& spec, int threads) {
-  return convolution_recipes<T>(spec, threads);
+  return recipes_for<T>(kFilterGradient, spec, threads);
 }
 
 template std::vector<Recipe> convolution_recipes<float>(const ConvolutionSpec&, int);

@@ -1,13 +1,20 @@
 #include "sluice/core/kernels/convolution_schedule.h"
 
+#include <cmath>
 #include <numeric>
 
 namespace sluice::kernels {
 namespace {
 
-// A piece's input and output together: a quarter or so of a core's second-level cache, which also
-// holds the filter and a method's own buffers.
-constexpr int64_t kPieceElements = 48 * 1024;
+// A piece's input and output together: under half of a core's second-level cache, which also holds
+// the filter and a method's own buffers.
+constexpr int64_t kPieceElements = 96 * 1024;
+
+// The method that walks winners reads a vector of each pixel at random, so these must fit the
+// first-level cache.
+constexpr int64_t kWalkedPixels = 480;
+// Each piece loads and stores all the sums, and needs this many winners a channel to pay for it.
+constexpr int64_t kFewestWinners = 32;
 
 // A few microseconds, against the one that a fork and join costs.
 constexpr double kMultiplyAddsPerThread = 300'000;
@@ -46,6 +53,23 @@ Band make_band(const ConvolutionSpec& spec, ConvolutionSchedule::PoolSide side, 
   return band;
 }
 
+// How many examples make a piece. Below 1, an image is cut into bands.
+double images_that_fit(const ConvolutionSpec& spec, const Recipe& recipe) {
+  const ConvolutionShape& shape = spec.shape;
+  if (recipe.method == Recipe::kWinners) {
+    const auto [rows, columns] = (shape.filter_is_transposed ? shape.transposed() : shape).window;
+
+    const double winners = static_cast<double>(spec.unpool->output_pixels());
+    return std::max(
+        kWalkedPixels / static_cast<double>(rows.padded_input() * columns.padded_input()),
+        kFewestWinners / winners);
+  }
+  // Every piece reads the whole filter, so a large filter wants large pieces.
+  return static_cast<double>(std::max(kPieceElements, shape.filter_size())) /
+         static_cast<double>(shape.window.input_pixels() * shape.in_channels +
+                             shape.window.output_pixels() * shape.out_channels);
+}
+
 // The fewest rows of the result that waste no part of a Winograd tile, or of a pool's window.
 int64_t row_unit(const ConvolutionSpec& spec, const Recipe& recipe) {
   const int64_t tile =
@@ -66,9 +90,9 @@ bool prefers_channel_split(const ConvolutionShape& shape) {
 }
 
 ConvolutionSchedule::ConvolutionSchedule(const ConvolutionSpec& spec, PoolSide side,
-                                         const Recipe& recipe, int64_t group, int threads)
+                                         const Recipe& recipe, int threads)
     : batch(spec.shape.batch),
-      group(group),
+      group(recipe.group),
       channels(spec.shape.out_channels),
       panel(recipe.panel),
       parts(threads_worth_using(spec.shape, threads)) {
@@ -77,11 +101,8 @@ ConvolutionSchedule::ConvolutionSchedule(const ConvolutionSpec& spec, PoolSide s
   splits_channels =
       group == 1 && prefers_channel_split(shape) && ceil_div(channels, panel) >= parts;
 
-  // Every piece reads the whole filter, so a large filter wants large pieces.
-  const int64_t budget = std::max(kPieceElements, shape.filter_size());
-  const int64_t image_size = group * (shape.window.input_pixels() * shape.in_channels +
-                                      shape.window.output_pixels() * shape.out_channels);
-  int64_t band_count = ceil_div(image_size, budget);
+  const double images_in_cache = images_that_fit(spec, recipe) / static_cast<double>(group);
+  auto band_count = static_cast<int64_t>(std::ceil(1 / images_in_cache));
   if (!splits_channels && images < 8 * parts) {  // Too few images to share out evenly.
     band_count = round_up(band_count, parts / std::gcd<int64_t>(images, parts));
   }
@@ -94,7 +115,7 @@ ConvolutionSchedule::ConvolutionSchedule(const ConvolutionSpec& spec, PoolSide s
                               /*is_whole=*/band_count == 1));
   }
   if (band_count == 1 && group == 1)
-    most_images = std::clamp<int64_t>(budget / image_size, 1, images);
+    most_images = static_cast<int64_t>(std::clamp<double>(images_in_cache, 1, images));
   if (!splits_channels) parts = static_cast<int>(std::min<int64_t>(parts, images * band_count));
 }
 

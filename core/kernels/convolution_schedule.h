@@ -39,9 +39,8 @@ struct ConvolutionSchedule {
   /// Which of the convolution's two sides a pool lies on, if there is one.
   enum PoolSide { kInput, kOutput };
 
-  /// `group` examples make one image.
   ConvolutionSchedule(const ConvolutionSpec& spec, PoolSide side, const Recipe& recipe,
-                      int64_t group, int threads);
+                      int threads);
 
   Range channels_of(int part) const {
     return splits_channels ? Range::share(channels, part, parts, panel) : Range{0, channels};
@@ -67,6 +66,7 @@ struct ConvolutionSchedule {
   int64_t buffer_size(Extent Band::* extent) const;
 
   int64_t batch;
+  /// The examples in one image.
   int64_t group;
   int64_t channels;
   int64_t panel;

@@ -17,6 +17,7 @@
 
 #include "sluice/core/kernels/channels-inl.h"
 #include "sluice/core/kernels/convolution_method.h"
+#include "sluice/core/kernels/gemm_panel-inl.h"
 #include "sluice/core/memory.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -26,22 +27,15 @@ namespace sluice::kernels::HWY_NAMESPACE {
 template <class T>
 inline constexpr int kPanelVectors = std::is_same_v<T, float> ? kTileVectors : 1;
 
-/// Transposes a square of vectors, by rounds of splitting even lanes from odd ones.
-template <class T>
-HWY_INLINE void transpose_square(VectorOf<T> (&square)[kTileLanes<T>]) {
-  constexpr int kHalf = kTileLanes<T> / 2;
-  const hn::ScalableTag<T> d;
+/// Loads `rows` vectors that lie `stride` apart, and zeros after them, and transposes the square.
+template <class T, class Lanes>
+HWY_INLINE void load_transposed(const T* from, int64_t stride, int64_t rows, Lanes lanes,
+                                VectorOf<T> (&square)[kTileLanes<T>]) {
   SLUICE_UNROLL
-  for (int round = 1; round <= kHalf; round *= 2) {
-    VectorOf<T> next[kTileLanes<T>];
-    SLUICE_UNROLL
-    for (int i = 0; i < kHalf; ++i) {
-      next[i] = hn::ConcatEven(d, square[2 * i + 1], square[2 * i]);
-      next[kHalf + i] = hn::ConcatOdd(d, square[2 * i + 1], square[2 * i]);
-    }
-    SLUICE_UNROLL
-    for (int i = 0; i < kTileLanes<T>; ++i) square[i] = next[i];
+  for (int i = 0; i < kTileLanes<T>; ++i) {
+    square[i] = i < rows ? lanes.load(from + i * stride) : broadcast(T{0});
   }
+  transpose_square(hn::ScalableTag<T>(), square);
 }
 
 /// Reads one tap of a filter, for a vector's worth of input channels from `in` on. Calls
@@ -63,11 +57,7 @@ HWY_INLINE void read_filter_block(const ConvolutionShape& shape, const T* filter
   const T* block =
       filter + (shape.window.taps() - 1 - tap) * tap_size + out * shape.in_channels + in;
   VectorOf<T> square[kLanes];
-  SLUICE_UNROLL
-  for (int o = 0; o < kLanes; ++o) {
-    square[o] = o < outs ? FirstLanes<T>{ins}.load(block + o * shape.in_channels) : broadcast(T{0});
-  }
-  transpose_square<T>(square);
+  load_transposed(block, shape.in_channels, outs, FirstLanes<T>{ins}, square);
   SLUICE_UNROLL
   for (int i = 0; i < kLanes; ++i) {
     if (i < ins) visit(i, square[i]);
@@ -243,16 +233,15 @@ class TiledConvolution final : public ConvolutionMethod<T> {
 };
 
 /// Copies images into the middle of the zeros that `window` implies, and gives the window that
-/// reads the copy. With a null `to` it only does the latter.
+/// reads the copy.
 template <class T>
 Window copy_with_padding(const Window& window, int64_t images, int64_t depth, const T* from,
                          T* to) {
   Window padded = window;
   for (WindowAxis* axis : {&padded.rows, &padded.columns}) {
+    axis->input = axis->padded_input();
     axis->padding = 0;
-    axis->input = axis->position(axis->output - 1, axis->size - 1) + 1;
   }
-  if (to == nullptr) return padded;
   const int64_t row_size = padded.columns.input * depth;
   const int64_t before = std::min(window.columns.padding * depth, row_size);
   const int64_t copied = std::min(window.columns.input * depth, row_size - before);
@@ -284,17 +273,18 @@ class TiledFilterGradient final : public FilterGradientMethod<T> {
                   shape.window.taps() > 1;
   }
 
-  int64_t scratch_size(const Window& band, int64_t images) const override {
+  int64_t scratch_size(const PieceShape& piece) const override {
     if (!spans_taps_) return 0;
-    const Window padded = copy_with_padding<T>(band, 0, 0, nullptr, nullptr);
-    const Shape size{images, padded.rows.input, padded.columns.input, pixel()};
+    const Window& window = piece.regions.window;
+    const Shape size{piece.images, window.rows.padded_input(), window.columns.padded_input(),
+                     pixel()};
     return static_cast<int64_t>(byte_size(dtype_of<T>, size) / sizeof(T));
   }
 
   void add(const GradientPiece<T>& piece) const override {
-    const Window window = spans_taps_ ? copy_with_padding(piece.window, piece.images, pixel(),
-                                                          piece.input, piece.scratch)
-                                      : piece.window;
+    const Window window = spans_taps_ ? copy_with_padding(piece.regions.window, piece.images,
+                                                          pixel(), piece.input, piece.scratch)
+                                      : piece.regions.window;
     for (int64_t out = piece.channels.begin; out < piece.channels.end; out += width_) {
       const int64_t count = std::min(width_, piece.channels.end - out);
       with_constant<kPanelVectors<T>>(

@@ -37,10 +37,10 @@ struct BlockLayout {
         outs(shape.out_channels),
         panel(recipe.panel),
         points(recipe.points * recipe.points) {
-    // Each block reads the whole filter. If that fits the cache, small blocks keep their own
-    // buffers there too.
-    constexpr int64_t kCachedElements = 160 * 1024;
-    tiles = points * ins * outs <= kCachedElements ? 24 : 48;
+    // A block reads the whole filter, so it needs some tiles; but it should leave the filter room
+    // in the second-level cache.
+    constexpr int64_t kBlockElements = 96 * 1024;
+    tiles = std::clamp<int64_t>(kBlockElements / (points * (ins + panel)) / 2 * 2, 16, 32);
     // The extra vector keeps the points of a tile from sharing one set of the cache.
     input_stride = padded_ins() * tiles + kLanes;
     output_stride = panel * tiles + kLanes;
@@ -237,7 +237,7 @@ class WinogradConvolution final : public ConvolutionMethod<float> {
       : shape_(shape), layout_(shape, recipe) {}
 
   int64_t packed_size() const override { return layout_.filter_size(); }
-  int64_t scratch_size() const override { return layout_.size(); }
+  int64_t scratch_size(const PieceShape&) const override { return layout_.size(); }
 
   HWY_FLATTEN void pack(const float* filter, Range channels, float* packed) const override {
     Floats taps[kLanes][kTaps * kTaps];
@@ -323,10 +323,10 @@ class WinogradFilterGradient final : public FilterGradientMethod<float> {
       : layout_(shape, recipe) {}
 
   int64_t sums_size() const override { return layout_.filter_size(); }
-  int64_t scratch_size(const Window&, int64_t) const override { return layout_.size(); }
+  int64_t scratch_size(const PieceShape&) const override { return layout_.size(); }
 
   void add(const GradientPiece<float>& piece) const override {
-    const TileGrid grid(piece.window, piece.images, kSide);
+    const TileGrid grid(piece.regions.window, piece.images, kSide);
     float* inputs = piece.scratch;
     float* gradients = piece.scratch + layout_.outputs_offset();
     grid.for_each_block(layout_.tiles, [&](Range block) HWY_ATTR {

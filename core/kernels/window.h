@@ -39,6 +39,8 @@ struct WindowAxis {
   }
   /// From the first tap to the last.
   int64_t extent() const { return (size - 1) * dilation + 1; }
+  /// From the first tap of the first output to the last tap of the last.
+  int64_t padded_input() const { return output > 0 ? (output - 1) * stride + extent() : 0; }
   /// Whether windows, their taps and the inputs all follow each other without gaps.
   bool is_plain() const { return stride == 1 && dilation == 1 && spacing == 1; }
 

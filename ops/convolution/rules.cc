@@ -99,22 +99,23 @@ bool fuse_convolution(Flow& flow, Step& convolution) {
       fused.unpool || convolution.attrs.contains("recipe")) {
     return false;
   }
-  if (const Step* unpool = fused.input->made_by("_Unpool")) {
+  if (const Step* unpool = fused.input->made_by("_Unpool"); unpool && fused.transposed) {
     fused.unpool = window_in(unpool->attrs);
     fused.input = unpool->inputs[0];
     fused.winners = unpool->inputs[1];
+    flow.replace(convolution.output(), fused.add_to(flow)[0]);
+    return true;
   }
   const EpilogueMatch epilogue = match_epilogue(flow, convolution.output());
   fused.bias = epilogue.bias;
   fused.activation = epilogue.activation;
   std::vector<Value*> replaced{epilogue.result};
-  if (const Step* user = epilogue.result->sole_user();
-      user && user->is("_MaxPool") && !fused.unpool) {
+  if (const Step* user = epilogue.result->sole_user(); user && user->is("_MaxPool")) {
     fused.pool = window_in(user->attrs);
     fused.keeps_winners = user->outputs.size() > 1;
     replaced = user->outputs;
   }
-  if (!epilogue.found() && !fused.pool && !fused.unpool) return false;
+  if (!epilogue.found() && !fused.pool) return false;
   const std::vector<Value*> outputs = fused.add_to(flow);
   for (size_t i = 0; i < outputs.size(); ++i) flow.replace(replaced[i], outputs[i]);
   return true;

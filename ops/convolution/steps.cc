@@ -27,7 +27,7 @@ ConvolutionSpec spec_of(const OpContext& c) {
 // Recorded once the filter has been packed for it.
 Recipe recipe_in(const Attrs& attrs) {
   const auto& numbers = attrs.get<std::vector<int64_t>>("recipe");
-  return {static_cast<Recipe::Method>(numbers[0]), numbers[1], numbers[2]};
+  return {static_cast<Recipe::Method>(numbers[0]), numbers[1], numbers[2], numbers[3]};
 }
 
 void infer_convolution(Inference& c) {
@@ -64,11 +64,21 @@ Kernel bind_convolution(const Binding& b) {
           (convolution.scratch_size + packing.size) * sizeof(T)};
 }
 
+// Unless a slice for each thread would leave groups of examples much emptier. The kernel then does
+// better by itself, since it can share out rows of pixels too.
+std::vector<RowSplit> if_groups_fill(const RowSplit& split, const Binding& b) {
+  const int64_t batch = b.shape(0)[0];
+  const int64_t sliced = b.threads() * ceil_div(ceil_div<int64_t>(batch, b.threads()), split.group);
+  if (split.group > 1 && 4 * sliced > 5 * ceil_div(batch, split.group)) return {};
+  return {split};
+}
+
 std::vector<RowSplit> split_convolution(const Binding& b) {
   RowSplit split = split_every_row(b);
   split.inputs[1] = RowSplit::kWhole;
+  if (b.attrs().contains("recipe")) split.group = recipe_in(b.attrs()).group;
   if (b.attr<bool>("bias")) split.inputs[2] = RowSplit::kWhole;
-  return {split};
+  return if_groups_fill(split, b);
 }
 
 // Packs the filter in a step of its own, which slices of the batch share and a constant folds.
@@ -78,7 +88,7 @@ bool split_off_packing(Flow& flow, Step& step) {
   const ConvolutionSpec spec = spec_of(flow.binding(step));
   const Recipe recipe = kernels::convolution_recipes<T>(spec, flow.device().threads).front();
   const Attrs attrs = step.attrs.with(
-      {{"recipe", std::vector<int64_t>{recipe.method, recipe.panel, recipe.points}}});
+      {{"recipe", std::vector<int64_t>{recipe.method, recipe.panel, recipe.points, recipe.group}}});
   std::vector<Value*> inputs = step.inputs;
   if (const int64_t size = kernels::plan_filter_packing<T>(spec.shape, recipe).size; size > 0) {
     inputs[1] = flow.add("_PackFilter", {inputs[1]},
@@ -120,7 +130,10 @@ Kernel bind_filter_gradient(const Binding& b) {
 }
 
 std::vector<RowSplit> split_filter_gradient(const Binding& b) {
-  return {{split_every_row(b).inputs, {RowSplit::kSummed}}};
+  const Recipe recipe = visit_floats(b.dtype(0), [&]<class T>() {
+    return kernels::filter_gradient_recipes<T>(spec_of(b), b.threads()).front();
+  });
+  return if_groups_fill({split_every_row(b).inputs, {RowSplit::kSummed}, recipe.group}, b);
 }
 
 double multiply_adds(const Binding& b) { return spec_of(b).shape.multiply_adds(); }

@@ -166,12 +166,14 @@ class RegionFinder {
     double slices_to_fit = 1;
     double smallest_share = 0;
     int kernels = 0;
+    int64_t group = 1;
     for (Step* step : steps) {
       const Choice& choice = *places_[step->id].choice;
       region.members.push_back({step, choice.split});
       region.rows = std::gcd(region.rows, choice.rows);
       if (step->def->has(kReshapes)) continue;
       ++kernels;
+      group = std::max(group, choice.split.group);
       microseconds += choice.cut_bytes / kBytesPerMicrosecond;
       if (step->def->multiply_adds) {
         microseconds +=
@@ -187,8 +189,12 @@ class RegionFinder {
       return {};
     }
     const double wanted = std::min(slices_to_fit, 1 / std::max(smallest_share, 1e-9));
-    const int64_t per_thread = std::clamp<int64_t>(
-        std::llround(wanted / static_cast<double>(threads)), 1, region.rows / threads);
+    int64_t per_thread = std::clamp<int64_t>(std::llround(wanted / static_cast<double>(threads)), 1,
+                                             region.rows / threads);
+    const auto groups_for = [&](int64_t slices) {
+      return slices * ceil_div(ceil_div(region.rows, slices * threads), group);
+    };
+    while (group > 1 && 16 * groups_for(per_thread) > 17 * groups_for(1)) --per_thread;
     region.num_slices = per_thread * threads;
     const bool is_lopsided = 4 * threads * ceil_div(region.rows, threads) > 5 * region.rows;
     return is_lopsided ? RowRegion() : region;
