@@ -174,7 +174,8 @@ T power(T x, T y) {
 constexpr double kSeluScale = 1.0507009873554805;
 constexpr double kSeluFloor = 1.7580993408473768;
 
-// Each is a function of `x`, or of `x` and `y`. A gradient's operands come in TensorFlow's order.
+// A row's result is a function of `x`, or of `x` and `y`. A name has more than one row where the
+// maths differs between dtypes.
 // clang-format off
 #define SLUICE_UNARY(name, kinds, result) \
   unary<kinds>(name, [](auto x) HWY_ATTR { return result; })

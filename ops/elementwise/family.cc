@@ -107,10 +107,14 @@ Kernel bind_program(kernels::BlockProgram program, int64_t size, int threads) {
           scratch_bytes};
 }
 
-std::optional<StridedView> view_of(const Flow& flow, const Value& value) {
+std::optional<View> view_of(const Flow& flow, const Value& value) {
   const Step* maker = value.producer;
-  if (maker == nullptr || !maker->def->view || value.size() == 0) return std::nullopt;
-  return maker->def->view(flow.binding(*maker), value.index);
+  if (maker == nullptr || value.size() == 0) return std::nullopt;
+  // A fill has no `view`, since what it repeats is not its first input.
+  if (maker->is("Fill")) return View{{.dims = value.shape}, maker->inputs[1]};
+  if (!maker->def->view) return std::nullopt;
+  const std::optional<StridedView> view = maker->def->view(flow.binding(*maker), value.index);
+  return view ? std::optional(View{*view, maker->inputs[0]}) : std::nullopt;
 }
 
 Value* broadcast_to(Flow& flow, Value* value, const Shape& shape) {

@@ -32,8 +32,12 @@ OpDef without_broadcasting(OpDef def);
 /// The kernel that runs `program` on `size` elements.
 Kernel bind_program(kernels::BlockProgram program, int64_t size, int threads);
 
-/// The walk over its producer's first input that gives `value`, if there is one.
-std::optional<kernels::StridedView> view_of(const Flow& flow, const Value& value);
+/// A walk over the elements of another value.
+struct View : kernels::StridedView {
+  Value* source;
+};
+/// The view that gives `value`, if it is a slice, a tiling, a fill or the like.
+std::optional<View> view_of(const Flow& flow, const Value& value);
 
 /// `value` stretched to `shape`, which elementwise steps read without its being made.
 Value* broadcast_to(Flow& flow, Value* value, const Shape& shape);

@@ -71,12 +71,12 @@ struct Source {
 /// place, and `value` need never be made.
 Source source_of(const Flow& flow, Value* value, const Shape& shape) {
   const size_t bytes = value->dtype.size();
-  const std::optional<StridedView> view = view_of(flow, *value);
+  const std::optional<View> view = view_of(flow, *value);
   const bool is_stretched = value->size() != shape.num_elements();
   if (view && !view->is_contiguous() && (!is_stretched || view->dims == value->shape)) {
-    const Walk walk(is_stretched ? broadcast_view(*view, shape) : *view, bytes);
+    const Walk walk(is_stretched ? broadcast_view(*view, shape) : StridedView(*view), bytes);
     // Any other walk, such as a transpose's, is better left to its own kernel.
-    if (walk.row().stride == 0 || walk.row().stride == 1) return {value->producer->inputs[0], walk};
+    if (walk.row().stride == 0 || walk.row().stride == 1) return {view->source, walk};
   }
   return {value, Walk(broadcast_view(StridedView::dense(value->shape), shape), bytes)};
 }

@@ -1,4 +1,4 @@
-// The planner's algebra. No rule moves a finite result by more than rounding, and none drops a NaN.
+// The planner's algebra. For finite operands, no rule moves a result by more than rounding.
 
 #include <algorithm>
 #include <cmath>
@@ -36,7 +36,7 @@ std::optional<Shape> shape_before_broadcast(StridedView view, Shape shape) {
 
 /// The scalar that every element of `value` is known to be, or no array.
 Array uniform_element(const Flow& flow, const Value* value) {
-  if (view_of(flow, *value)) value = value->producer->inputs[0];
+  if (const std::optional<View> view = view_of(flow, *value)) value = view->source;
   if (!value->is_constant() || value->size() == 0 || !is_uniform(value->value)) return {};
   return value->value.reshape({-1})[0].copy();
 }
@@ -52,9 +52,9 @@ Value* before_broadcast(Flow& flow, Value* value) {
   if (const Array element = uniform_element(flow, value); element.has_value()) {
     return flow.constant(element);
   }
-  const std::optional<StridedView> view = view_of(flow, *value);
+  const std::optional<View> view = view_of(flow, *value);
   if (!view) return value;
-  Value* source = value->producer->inputs[0];
+  Value* source = view->source;
   if (source->size() == 1) return flow.reshape(source, {});
   const std::optional<Shape> shape = shape_before_broadcast(*view, value->shape);
   const bool is_smaller = source->size() < value->size();

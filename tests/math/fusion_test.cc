@@ -90,6 +90,7 @@ TEST_CASE("small work stays out of a large loop") {
   const Tensor scale = tf::exp(graph.input({8}));
   CHECK(graph.check({tf::tanh(graph.input({9, 8}) * scale)}) == Ops{"Exp", kLoop});
   const Tensor tiled = tf::tile(graph.input({9, 1}), {1, 8});
+  CHECK(graph.check({tf::fill({900, 8}, graph.input({})) * graph.input({900, 8})}) == Ops{"Mul"});
   CHECK(graph.check({tf::exp(tiled) * graph.input({9, 8})}) == Ops{"Exp", "Mul"});
 }
 
@@ -125,7 +126,7 @@ TEST_CASE("a user's elementwise op broadcasts and fuses") {
 }
 
 TEST_CASE("random graphs give the same results fused and plain") {
-  const int seed = GENERATE(range(0, 40));
+  const int seed = GENERATE(range(0, 60));
   INFO("seed " << seed);
   std::mt19937 random(seed);
   const auto any_of = [&](const auto& choices) { return choices[random() % std::size(choices)]; };
@@ -137,7 +138,9 @@ TEST_CASE("random graphs give the same results fused and plain") {
   const std::function<Tensor(const Tensor&, const Tensor&)> moves[] = {
       [&](const Tensor& a, const Tensor& b) { return tf::tanh(a + b); },
       [&](const Tensor& a, const Tensor& b) { return a * tf::sigmoid(b); },
-      [&](const Tensor& a, const Tensor& b) { return tf::where(a > b, a, b); },
+      [&](const Tensor& a, const Tensor& b) {
+        return tf::where(graph.input({rows, width}) > 0, a, b);
+      },
       [&](const Tensor& a, const Tensor& b) { return tf::add_n({a, b, a}) / 4; },
       [&](const Tensor& a, const Tensor&) { return tf::to_float(tf::to_double(a) * 0.9); },
       [&](const Tensor& a, const Tensor&) { return a * graph.input({}) + graph.input({width}); },
@@ -147,6 +150,9 @@ TEST_CASE("random graphs give the same results fused and plain") {
         return a * tf::tile(tf::reduce_mean(b, 0, true), {rows, 1});
       },
       [&](const Tensor& a, const Tensor& b) { return a - tf::reverse(b, {0}); },
+      [&](const Tensor& a, const Tensor& b) {
+        return a * tf::tanh(tf::matmul(b, graph.input({width, 1})) / 32);
+      },
       [&](const Tensor& a, const Tensor& b) {
         return tf::slice(tf::tanh(tf::concat({a, b, a}, 1)), {0, width / 2 + 1}, {rows, width});
       },
@@ -161,5 +167,9 @@ TEST_CASE("random graphs give the same results fused and plain") {
     const Tensor b = made.back();
     made.push_back(any_of(moves)(a, b));
   }
-  graph.check({made.back(), any_of(made), any_of(made)}, 1 + seed % 3);
+  std::vector<Tensor> results{made.back(), any_of(made), any_of(made)};
+  if (const Tensor gradient = tf::gradients(made.back(), made[1])[0]; gradient && seed % 2 == 0) {
+    results.push_back(gradient);
+  }
+  graph.check(results, 1 + seed % 3);
 }
