@@ -85,6 +85,9 @@ Model::Model(const Arguments& arguments) : session_(make_config(arguments)) {
 void Model::load(const std::string& path) {
   std::error_code ignored;
   if (fs::is_directory(path, ignored)) {
+    const std::string latest = train::latest_checkpoint(path);
+    require(latest.empty() || fs::exists(fs::path(path) / "saved_model.pb", ignored), "'", path,
+            "' is not a SavedModel. Give one of its checkpoints, such as '", latest, "'");
     const saved_model::Model model = saved_model::load(session_, {}, path);
     signatures_ = model.signature_def;
     variables_ = model.variables;

@@ -96,6 +96,7 @@ TEST_CASE_METHOD(Workspace, "a model goes through every format and gives the sam
   check_command("run " + kTrain + " --save ours", 0);
   check_y("graph.pbtxt --restore ours", 10310);
   check_y("ours", 10310);
+  check_command("inspect .", 1, {"'./ours'"});
   check_command("convert ours theirs", 0, {"TensorFlow"});
   check_y("theirs.meta --restore theirs.index", 10310);
   check_command("convert theirs back", 0, {"Sluice"});

@@ -218,12 +218,12 @@ TEST_CASE("a meta graph brings back variables, collections and the saver's names
 }
 
 TEST_CASE("TensorFlow's checkpoints restore, train on, and save again") {
-  const std::string prefix = fixture("tensorflow/model.ckpt");
+  const std::string prefix = fixture("from_tensorflow/model.ckpt");
   const Saver saver = tf::train::import_meta_graph(prefix + ".meta");
   tf::Session sess;
-  saver.restore(
-      sess, fixture("tensorflow/") + GENERATE("model.ckpt", "model.ckpt.index", "model.ckpt.meta",
-                                              "model.ckpt.data-00001-of-00002", "old.ckpt"));
+  saver.restore(sess, fixture("from_tensorflow/") +
+                          GENERATE("model.ckpt", "model.ckpt.index", "model.ckpt.meta",
+                                   "model.ckpt.data-00001-of-00002", "old.ckpt"));
   CHECK(sess.run("words:0").to_vector<std::string>() == Names{"one", "", std::string(200, 'x')});
   const tf::FeedDict feeds = {{"x:0", {{1, 0}}}};
   check_close(sess.run("y:0", feeds), {{0, 2, 4}});
@@ -240,7 +240,7 @@ TEST_CASE("TensorFlow's checkpoints restore, train on, and save again") {
 }
 
 TEST_CASE("freezing turns both kinds of variable into constants") {
-  const std::string prefix = fixture("tensorflow/model.ckpt");
+  const std::string prefix = fixture("from_tensorflow/model.ckpt");
   const Saver saver = tf::train::import_meta_graph(prefix + ".meta");
   tf::Session sess;
   const auto freeze = [&](const std::string& output) {
