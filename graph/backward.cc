@@ -11,12 +11,13 @@ constexpr std::string_view kSparseMark = "_sparse_gradient";
 }  // namespace
 
 Backward::Backward(Operation op, std::vector<Tensor> inputs, std::vector<Tensor> output_gradients,
-                   std::vector<bool> wanted)
+                   std::vector<bool> wanted, std::string pass)
     : op_(std::move(op)),
       inputs_(std::move(inputs)),
       output_gradients_(std::move(output_gradients)),
       wanted_(std::move(wanted)),
-      input_gradients_(inputs_.size()) {}
+      input_gradients_(inputs_.size()),
+      pass_(std::move(pass)) {}
 
 Tensor Backward::grad(int i) const {
   return has_grad(i) ? output_gradients_[i] : apply_op("ZerosLike", {output(i)}, {}, "zeros_like");

@@ -13,7 +13,7 @@ namespace sluice {
 class Backward {
  public:
   Backward(Operation op, std::vector<Tensor> inputs, std::vector<Tensor> output_gradients,
-           std::vector<bool> wanted);
+           std::vector<bool> wanted, std::string pass);
 
   const Operation& op() const { return op_; }
   const Attrs& attrs() const { return op_.attrs(); }
@@ -25,6 +25,9 @@ class Backward {
   T attr(std::string_view name, const std::type_identity_t<T>& fallback) const {
     return attrs().get<T>(name, fallback);
   }
+
+  /// A name that is unique to this call of `gradients`.
+  const std::string& pass() const { return pass_; }
 
   int num_inputs() const { return static_cast<int>(inputs_.size()); }
   int num_outputs() const { return static_cast<int>(output_gradients_.size()); }
@@ -51,6 +54,7 @@ class Backward {
   std::vector<Tensor> output_gradients_;
   std::vector<bool> wanted_;
   std::vector<Tensor> input_gradients_;
+  std::string pass_;
 };
 
 /// A gradient that is zero outside some rows, as an embedding table's is. Rows may repeat.

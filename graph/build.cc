@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "sluice/core/errors.h"
+#include "sluice/graph/control/context.h"
+#include "sluice/graph/control/frames.h"
 #include "sluice/graph/graph_state.h"
 #include "sluice/graph/kernel.h"
 #include "sluice/graph/op_def.h"
@@ -42,8 +44,8 @@ DType dtype_for_host_value(size_t i, const std::vector<Input>& inputs,
 }
 
 // An op that is given a variable reads it, unless it wants the variable itself.
-Tensor operand(const Tensor& tensor, const Arg& arg, const OpDef& def) {
-  const bool wants_itself = arg.role != Arg::kValue || def.name.starts_with("Ref");
+Tensor operand(const Tensor& tensor, const Arg& arg, const Node& node) {
+  const bool wants_itself = arg.role != Arg::kValue || carries_handle(node);
   return wants_itself ? tensor : convert_to_tensor(tensor);
 }
 
@@ -138,14 +140,15 @@ void connect_inputs(Node& node, const std::vector<Input>& inputs) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Arg& arg = *args[i];
     if (&arg != args[list_start]) list_start = i;
-    require(inputs[i].is_given() || arg.allowed.contains(int32), "input '", arg.name, "' is null");
+    const bool may_be_empty_list = arg.allowed.contains(int32) && !arg.allowed.contains(float32);
+    require(inputs[i].is_given() || may_be_empty_list, "input '", arg.name, "' is null");
     Tensor tensor;
     if (inputs[i].is_host()) {
       const std::string name =
           arg.count_attr.empty() ? arg.name : cat(arg.name, "_", i - list_start);
       tensor = inputs[i].to_tensor(dtype_for_host_value(i, inputs, args, node.attrs), name);
     } else {
-      tensor = operand(inputs[i].to_tensor({}, arg.name), arg, *node.def);
+      tensor = operand(inputs[i].to_tensor({}, arg.name), arg, node);
     }
     if (tensor.node().graph != node.graph) fail("'", tensor.name(), "' belongs to another graph");
     node.inputs.push_back(Output::of(tensor));
@@ -177,9 +180,10 @@ std::string find_defect(Node& node) {
     }
     input.tensor();  // Throws if there is no such output.
   }
-  if (!node.defect.empty()) return node.defect;
-  if (node.def == nullptr || node.type.starts_with('_')) return "Sluice has no op " + node.type;
   try {
+    locate(node);
+    if (!node.defect.empty()) return node.defect;
+    if (node.def == nullptr || node.type.starts_with('_')) return "Sluice has no op " + node.type;
     infer_outputs(node);
     return "";
   } catch (const errors::OpError& error) {
@@ -213,8 +217,13 @@ Operation add_op(std::string_view type, const std::vector<Input>& inputs, Attrs 
     require_valid_name(node.name);
     node.def = &get_op(type);
     connect_inputs(node, inputs);
+    BuildContext* context = graph.state().context;
+    if (context != nullptr) context->connect(node);
+    locate(node);
     infer_outputs(node);
-    return Operation(graph.state().insert(std::move(node)));
+    Node& added = graph.state().insert(std::move(node));
+    if (context != nullptr) context->adopt(added);
+    return Operation(added);
   } catch (errors::OpError& error) {
     // NOLINTNEXTLINE(bugprone-use-after-move): `insert` moves only once it can't fail.
     error.add_context(node.label() + ": ", node.made_at());
@@ -228,6 +237,7 @@ Tensor apply_op(std::string_view type, const std::vector<Input>& inputs, Attrs a
 }
 
 Node& add_imported_node(const Graph& graph, Node node) {
+  node.graph = &graph.state();
   node.def = find_op(node.type);
   node.defect = find_defect(node);
   if (!node.defect.empty()) {

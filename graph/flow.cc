@@ -129,7 +129,7 @@ std::vector<Value*> Flow::add_step(const OpDef& def, std::vector<Value*> inputs,
   const std::vector<int> updated = updated_inputs_of(def, inputs.size());
   if (!updated.empty()) outputs.clear();
   for (int i : updated) outputs.push_back({.dtype = inputs[i]->dtype, .shape = inputs[i]->shape});
-  if (!def.has(kDataDependentShape)) {
+  if (!def.has(kDataDependentShape | kUsesContainer)) {
     for (const TensorInfo& output : outputs) byte_size(output.dtype, output.shape);
   }
   if (def.has(kReshapes) && outputs[0].shape == inputs[0]->shape) return {inputs[0]};

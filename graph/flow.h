@@ -51,6 +51,11 @@ struct Step {
   int level = 0;
 };
 
+/// Holds values of a flow while it is traced: a tensor array or a stack.
+struct Container {
+  virtual ~Container() = default;
+};
+
 /// What the planner works on: pure data flow in which every shape is known. Variables, control
 /// edges and branches have been resolved, so any order that respects the data is right.
 ///
@@ -94,6 +99,9 @@ class Flow {
   int num_values() const { return static_cast<int>(values_.size()); }
   int num_steps() const { return static_cast<int>(steps_.size()); }
 
+  /// The tensor arrays and stacks that have been made so far. A handle is an index into this.
+  std::vector<std::shared_ptr<Container>>& containers() { return containers_; }
+
   /// The node that new steps are blamed on. The planner sets it before it calls a rule.
   void set_origin(const Node* origin) { origin_ = origin; }
 
@@ -111,6 +119,7 @@ class Flow {
   std::deque<Step> steps_;
   std::vector<Value*> arguments_;
   std::vector<Value*> results_;
+  std::vector<std::shared_ptr<Container>> containers_;
   const Node* origin_ = nullptr;
   std::unique_ptr<Sharing> sharing_;
 };

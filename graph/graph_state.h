@@ -15,6 +15,8 @@
 
 namespace sluice {
 
+class BuildContext;
+
 /// The nodes that make up a variable, as in TensorFlow's `VariableDef`. An imported variable may
 /// lack any of them.
 struct VariableParts {
@@ -59,6 +61,7 @@ struct GraphState : std::enable_shared_from_this<GraphState> {
   std::string name_prefix;  // Empty, or ends in a slash.
   std::vector<Node*> control_inputs;
   std::string device;
+  BuildContext* context = nullptr;
 };
 
 }  // namespace sluice

@@ -6,6 +6,7 @@
 #include <deque>
 #include <functional>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -17,6 +18,7 @@
 
 namespace sluice {
 
+class Flow;
 class Profiler;
 struct OpDef;
 
@@ -41,8 +43,16 @@ struct RunState {
   }
   const Array& keep(Array array) { return kept.emplace_back(std::move(array)); }
 
+  void check_deadline() const {
+    require<errors::DeadlineExceededError>(
+        !deadline || std::chrono::steady_clock::now() <= *deadline,
+        "the run has passed its time limit");
+  }
+
   std::vector<Array> kept;
   std::optional<std::chrono::steady_clock::time_point> deadline;
+  /// Where tensor arrays and stacks live if the planner couldn't resolve them.
+  std::shared_ptr<Flow> containers;
   /// Set while the run is being profiled.
   Profiler* profiler = nullptr;
 };

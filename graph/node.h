@@ -10,6 +10,8 @@
 
 namespace sluice {
 
+struct Branch;
+struct Frame;
 struct GraphState;
 struct OpDef;
 
@@ -61,6 +63,9 @@ struct Node {
   std::vector<TensorInfo> outputs;
   std::string device;
   std::source_location where;
+  /// The innermost loop and branch that its outputs are in, or null.
+  Frame* frame = nullptr;
+  const Branch* branch = nullptr;
 };
 
 inline const TensorInfo& Output::info() const { return node->outputs[index]; }

@@ -96,6 +96,17 @@ enum Trait : uint32_t {
   kMerges = 1U << 11,
   /// Says whether its variable has a value.
   kAsksIfInitialized = 1U << 12,
+  /// Runs even if its control inputs were skipped.
+  kIgnoresSkips = 1U << 13,
+  /// Brings a value into a loop: a loop variable's first, or one that every iteration sees.
+  kEntersLoop = 1U << 14,
+  /// Marks the predicate that says whether a loop goes on.
+  kDecidesLoop = 1U << 15,
+  /// Hands a value to a loop's next iteration.
+  kRepeatsLoop = 1U << 16,
+  kLeavesLoop = 1U << 17,
+  /// Works on a tensor array or a stack, which its `lower` rule keeps in `Flow::containers`.
+  kUsesContainer = 1U << 18,
 };
 
 /// How a step can run on a slice of its rows (its first axis, usually the batch).

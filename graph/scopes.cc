@@ -2,6 +2,7 @@
 
 #include "sluice/core/errors.h"
 #include "sluice/graph/build.h"
+#include "sluice/graph/control/context.h"
 #include "sluice/graph/graph_state.h"
 
 namespace sluice {
@@ -46,7 +47,7 @@ Scope control_dependencies(std::nullopt_t) { return change(&GraphState::control_
 
 Scope device(const std::string& name) { return change(&GraphState::device, name); }
 
-Scope init_scope() { return control_dependencies(std::nullopt); }
+Scope init_scope() { return build_in(nullptr); }
 
 OpScope::OpScope(const std::string& name, const std::string& default_name,
                  const std::vector<Input>& inputs)

@@ -8,9 +8,7 @@
 
 namespace sluice {
 
-std::vector<Node*> ancestors(
-    std::vector<Node*> roots,
-    const std::function<void(const Node&, const std::function<void(Node*)>&)>& visit_needs) {
+std::vector<Node*> ancestors(const std::vector<Node*>& roots, const VisitNeeds& visit_needs) {
   std::vector<Node*> found;
   absl::flat_hash_set<const Node*> seen;
   const std::function<void(Node*)> need = [&](Node* node) {
@@ -23,12 +21,14 @@ std::vector<Node*> ancestors(
   return found;
 }
 
+void visit_data_needs(const Node& node, const std::function<void(Node*)>& need) {
+  for (const Output& input : node.inputs) need(input.node);
+}
+
 std::vector<Node*> data_ancestors(const std::vector<Output>& outputs) {
   std::vector<Node*> roots(outputs.size());
   std::ranges::transform(outputs, roots.begin(), &Output::node);
-  return ancestors(std::move(roots), [](const Node& node, const auto& need) {
-    for (const Output& input : node.inputs) need(input.node);
-  });
+  return ancestors(roots, visit_data_needs);
 }
 
 NodeForm stable_form_of(const Node& node) {

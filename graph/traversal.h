@@ -3,15 +3,16 @@
 #include <functional>
 #include <vector>
 
-#include "sluice/graph/node.h"
+#include "sluice/graph/control/frames.h"
 
 namespace sluice {
 
 /// `roots` and every node that `visit_needs` leads to from them, in the order of creation.
 /// `visit_needs(node, need)` calls `need` on each node that `node` needs.
-std::vector<Node*> ancestors(
-    std::vector<Node*> roots,
-    const std::function<void(const Node&, const std::function<void(Node*)>&)>& visit_needs);
+std::vector<Node*> ancestors(const std::vector<Node*>& roots, const VisitNeeds& visit_needs);
+
+/// Calls `need` on the producer of each input of `node`.
+void visit_data_needs(const Node& node, const std::function<void(Node*)>& need);
 
 /// The nodes whose values go into `outputs`, in the order of creation.
 std::vector<Node*> data_ancestors(const std::vector<Output>& outputs);

@@ -1,6 +1,7 @@
 #include "sluice/graph/variable_aliases.h"
 
 #include "sluice/graph/build.h"
+#include "sluice/graph/control/frames.h"
 #include "sluice/graph/op_def.h"
 #include "sluice/graph/scopes.h"
 #include "sluice/graph/variable.h"
@@ -27,13 +28,16 @@ bool is_initializer(const Node& node) {
   return is_named_after_its_variable(node, "/Assign") && node.def->inputs[0].role == Arg::kAssigned;
 }
 
+bool carries_handle(const Node& node) {
+  const DType* type = std::get_if<DType>(node.attrs.find("T"));
+  return node.type.starts_with("Ref") || (type != nullptr && *type == resource);
+}
+
 bool passes_variable_on(const Node& node) {
   if (node.def == nullptr || node.inputs.empty()) return false;
   if (node.def->has(kSwitches) || node.def->inputs[0].role >= Arg::kUpdated) return true;
-  const DType* type = std::get_if<DType>(node.attrs.find("T"));
-  const bool carries_handle =
-      node.type.starts_with("Ref") || (type != nullptr && *type == resource);
-  return is_snapshot(node) || (node.def->has(kForwards) && carries_handle);
+  if (node.def->has(kEntersLoop | kRepeatsLoop | kLeavesLoop)) return is_invariant(node);
+  return is_snapshot(node) || (node.def->has(kForwards) && carries_handle(node));
 }
 
 Node* variable_behind(Output output) {

@@ -15,6 +15,9 @@ bool is_snapshot(const Node& node);
 /// Whether `node` is the assignment that TensorFlow names `v/Assign`.
 bool is_initializer(const Node& node);
 
+/// Whether `node` is in the form that TensorFlow needs to pass on a variable and not its value.
+bool carries_handle(const Node& node);
+
 /// Whether the outputs of `node` are whatever variable its first input is.
 bool passes_variable_on(const Node& node);
 

@@ -14,6 +14,8 @@ void add_function_ops(OpTable& table);
 void add_logic_ops(OpTable& table);
 void add_basic_ops(OpTable& table);
 void add_branch_ops(OpTable& table);
+void add_loop_ops(OpTable& table);
+void add_container_ops(OpTable& table);
 void add_convolution_ops(OpTable& table);
 void add_pooling_ops(OpTable& table);
 void add_matmul_ops(OpTable& table);
@@ -52,6 +54,8 @@ void add_builtin_ops(OpTable& table) {
   add_logic_ops(table);
   add_basic_ops(table);
   add_branch_ops(table);
+  add_loop_ops(table);
+  add_container_ops(table);
   add_convolution_ops(table);
   add_pooling_ops(table);
   add_matmul_ops(table);

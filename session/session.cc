@@ -64,8 +64,7 @@ class Session::Engine {
   Engine(Graph graph, const ConfigProto& config)
       : graph(std::move(graph)),
         time_limit_(config.operation_timeout_in_ms),
-        options_(plan_options(config, counters)),
-        runtime_{options_, Workers(options_.device.threads)} {}
+        runtime_(plan_options(config, counters)) {}
 
   void run(std::span<const Fetch> fetches, std::span<const Feed> feeds, std::span<Array> results,
            Profiler* profiler = nullptr,
@@ -164,7 +163,7 @@ class Session::Engine {
   }
 
   std::chrono::milliseconds time_limit_;
-  PlanOptions options_;
+
   Runtime runtime_;
   BoundedCache<Signature> signatures_{kMostSignatures};
 };

@@ -24,6 +24,7 @@
 #include "sluice/ops/activations.h"
 #include "sluice/ops/array.h"
 #include "sluice/ops/basic.h"
+#include "sluice/ops/control_flow.h"
 #include "sluice/ops/convolution.h"
 #include "sluice/ops/dataset.h"
 #include "sluice/ops/host.h"

@@ -35,10 +35,17 @@ Writes merge(const std::vector<Writes>& tables) {
   return merged;
 }
 
+void require_outside_loops(const Node& node, const char* verb) {
+  if (node.frame == nullptr) return;
+  fail("can't ", verb, " ", node.label(), node.made_at(), ": it is inside the loop '",
+       node.frame->name, "'");
+}
+
 class Compiler {
  public:
   Compiler(std::span<const Output> fetches, std::span<const Output> feeds) : fetches_(fetches) {
     for (int i = 0; i < std::ssize(feeds); ++i) {
+      require_outside_loops(*feeds[i].node, "feed");
       if (!feeds_.try_emplace(feeds[i], Fed{i}).second) {
         fail("'", feeds[i].tensor().name(), "' is fed twice");
       }
@@ -49,7 +56,7 @@ class Compiler {
     prune();
     order_initializers();
     find_variables_read_after_writes();
-    for (const Node* node : nodes_) translate(*node);
+    program().instructions = translate_all(nodes_, nullptr);
     for (const Output& fetch : fetches_) {
       if (fetch.index == Fetch::kOperation) continue;
       const Writes writes = is_fed(fetch) ? nullptr : uses_.at(fetch.node).writes;
@@ -110,12 +117,17 @@ class Compiler {
     for (Node* control : use.controls) visit(control);
   }
 
+  VisitNeeds visit_needs() const {
+    return [this](const Node& node, const auto& need) { for_each_need(uses_.at(&node), need); };
+  }
+
   void prune() {
     std::vector<Node*> roots;
     for (const Output& fetch : fetches_) {
+      require_outside_loops(*fetch.node, "fetch");
       if (!is_fed(fetch) && !is_replaced(fetch.node)) roots.push_back(fetch.node);
     }
-    nodes_ = ancestors(std::move(roots), [&](const Node& node, const auto& need) {
+    nodes_ = ancestors(roots, [&](const Node& node, const auto& need) {
       Use& use = uses_[&node];
       const bool input_is_fed = !node.inputs.empty() && is_fed(node.inputs[0]);
       use.form = input_is_fed ? NodeForm{node.def, node.inputs} : stable_form_of(node);
@@ -133,8 +145,8 @@ class Compiler {
         fail<errors::UnimplementedError>(node->label(), ": ", node->defect);
       }
       for (const Output& input : node->inputs) {
-        require<errors::UnimplementedError>(input.node->id < node->id, "the graph has a cycle at '",
-                                            node->name, "'");
+        require(input.node->id < node->id || is_loop_merge(*node), "the graph has a cycle at '",
+                node->name, "'");
       }
       if (node->def->has(kVariableHandle)) uses_.at(node).variable = node;
       if (passes_variable_on(*node)) uses_.at(node).variable = variable_of(node->inputs[0]);
@@ -150,15 +162,12 @@ class Compiler {
       initializers[node->inputs[0].node] = node;
       roots.push_back(node);
     }
-    const auto visit_needs = [&](const Node& node, const auto& need) {
-      for_each_need(uses_.at(&node), need);
-    };
-    for (const Node* reader : ancestors(std::move(roots), visit_needs)) {
+    for (const Node* reader : ancestors(roots, visit_needs())) {
       Use& use = uses_.at(reader);
       for (const Output& input : use.form.inputs) {
         const auto found = initializers.find(variable_of(input));
         if (found != initializers.end() && found->second->id < reader->id &&
-            !is_snapshot(*reader)) {
+            !is_snapshot(*reader) && reader->frame == nullptr) {
           use.controls.push_back(found->second);
         }
       }
@@ -171,8 +180,12 @@ class Compiler {
       if (const Node* variable = variable_of(output))
         uses_.at(variable).is_read_after_a_write = true;
     };
+    const bool a_loop_writes = std::ranges::any_of(nodes_, [&](const Node* node) {
+      return node->frame != nullptr && writes_input(uses_.at(node), 0);
+    });
     for (const Node* node : nodes_) {
       Use& use = uses_.at(node);
+      use.follows_a_write = a_loop_writes;
       for_each_need(
           use, [&](const Node* need) { use.follows_a_write |= uses_.at(need).follows_a_write; });
       for (size_t i = 0; i < use.form.inputs.size() && use.follows_a_write; ++i) {
@@ -195,21 +208,54 @@ class Compiler {
       return {fed->second.target};
     }
     const Use& producer = uses_.at(output.node);
+    if (output.index >= std::ssize(producer.outputs))
+      fail("'", output.node->name, "' is used in a way that no loop allows");
     if (producer.variable == nullptr) return {producer.outputs[output.index]};
     const bool is_switch = producer.form.def->has(kSwitches);
     const Register gate = is_switch ? producer.outputs[output.index] : producer.done;
-    const bool is_written = writes != nullptr && writes->contains(producer.variable);
-    return {is_written ? writes->at(producer.variable) : uses_.at(producer.variable).outputs[0],
-            gate};
+    return {value_seen(producer.variable, writes), gate};
   }
 
-  void translate(const Node& node) {
-    Use& use = uses_.at(&node);
+  Register value_seen(const Node* variable, const Writes& writes) const {
+    const bool is_written = writes != nullptr && writes->contains(variable);
+    return is_written ? writes->at(variable) : uses_.at(variable).outputs[0];
+  }
+
+  Writes writes_before(const Use& use) const {
     std::vector<Writes> tables;
     for_each_need(use, [&](const Node* need) {
       if (const Writes& writes = uses_.at(need).writes) tables.push_back(writes);
     });
-    if (!tables.empty()) use.writes = merge(tables);
+    return tables.empty() ? nullptr : merge(tables);
+  }
+
+  static Writes with_write(const Writes& writes, const Node* variable, Register value) {
+    using Table = std::map<const Node*, Register>;
+    return merge({writes, std::make_shared<const Table>(Table{{variable, value}})});
+  }
+
+  void add_controls(const Use& use, Instruction& instruction) const {
+    for (const Node* control : use.controls) {
+      const Register done = uses_.at(control).done;
+      if (done != kNoRegister) instruction.controls.push_back(done);
+    }
+  }
+
+  std::vector<Instruction> translate_all(std::span<Node* const> nodes, const Frame* level) {
+    std::vector<Instruction> instructions;
+    for (const Unit& unit : order_units(nodes, level, visit_needs())) {
+      if (unit.loop != nullptr) {
+        instructions.push_back(translate_loop(unit));
+      } else {
+        translate(*unit.node, instructions);
+      }
+    }
+    return instructions;
+  }
+
+  void translate(const Node& node, std::vector<Instruction>& instructions) {
+    Use& use = uses_.at(&node);
+    use.writes = writes_before(use);
     if (use.form.def->has(kVariableHandle)) {
       use.outputs = {use.latest = new_register()};
       return;
@@ -218,10 +264,7 @@ class Compiler {
     Instruction instruction{.node = &node, .def = use.form.def};
     for (const Output& input : use.form.inputs)
       instruction.inputs.push_back(read(input, use.writes));
-    for (const Node* control : use.controls) {
-      const Register done = uses_.at(control).done;
-      if (done != kNoRegister) instruction.controls.push_back(done);
-    }
+    add_controls(use, instruction);
     for (int i = 0; i < std::ssize(instruction.inputs); ++i) {
       if (writes_input(use, i)) add_write(instruction, i, use);
     }
@@ -231,7 +274,7 @@ class Compiler {
     }
     use.outputs = instruction.outputs;
     use.done = instruction.done = new_register();
-    program().instructions.push_back(std::move(instruction));
+    instructions.push_back(std::move(instruction));
   }
 
   // A write applies to the variable's current value, whether or not it depends on the last write.
@@ -246,11 +289,102 @@ class Compiler {
     }
     instruction.outputs.push_back(handle.latest = new_register());
     instruction.written_inputs.push_back(input);
-    if (handle.is_read_after_a_write) {
-      const std::map<const Node*, Register> write{{variable, handle.latest}};
-      use.writes =
-          merge({use.writes, std::make_shared<const std::map<const Node*, Register>>(write)});
+    if (handle.is_read_after_a_write) use.writes = with_write(use.writes, variable, handle.latest);
+  }
+
+  // One of the graph's variables that a loop uses, and its registers outside the loop.
+  struct SharedVariable {
+    const Node* handle = nullptr;
+    bool is_written = false;
+    Register first = kNoRegister;
+    Register latest = kNoRegister;
+  };
+
+  std::vector<SharedVariable> variables_in(const Unit& unit) const {
+    std::map<int, SharedVariable> by_id;
+    for (const Node* node : unit.members) {
+      const Use& use = uses_.at(node);
+      require(!use.form.def->has(kVariableHandle), "variable '", node->name,
+              "' was made inside a loop");
+      for (size_t i = 0; i < use.form.inputs.size(); ++i) {
+        const Node* handle = variable_of(use.form.inputs[i]);
+        if (handle == nullptr) continue;
+        SharedVariable& shared = by_id[handle->id];
+        shared = {handle, shared.is_written || writes_input(use, i), uses_.at(handle).outputs.at(0),
+                  uses_.at(handle).latest};
+      }
     }
+    std::vector<SharedVariable> variables;
+    variables.reserve(by_id.size());
+    for (const auto& [id, shared] : by_id) variables.push_back(shared);
+    return variables;
+  }
+
+  // Variables that the loop writes go round with its own, so each iteration starts from the last
+  // one's writes. Its inputs are those variables, its own, its invariants, and variables it reads.
+  Instruction translate_loop(const Unit& unit) {
+    const LoopParts parts(*unit.loop, unit.members);
+    auto loop = std::make_shared<Loop>();
+    Instruction instruction{.node = parts.condition, .loop = loop};
+    const auto add_input = [&](Operand operand) {
+      instruction.inputs.push_back(operand);
+      return loop->parameters.emplace_back(new_register());
+    };
+
+    std::vector<Node*> enters = parts.invariants;
+    for (const LoopParts::Variable& variable : parts.variables) enters.push_back(variable.enter);
+    Writes writes;
+    for (const Node* enter : enters) {
+      writes = merge({writes, writes_before(uses_.at(enter))});
+      add_controls(uses_.at(enter), instruction);
+    }
+
+    const std::vector<SharedVariable> shared = variables_in(unit);
+    std::vector<Register> inside(shared.size());
+    for (size_t i = 0; i < shared.size(); ++i) {
+      if (shared[i].is_written) inside[i] = add_input({shared[i].latest});
+    }
+    absl::flat_hash_set<const Node*> framing(enters.begin(), enters.end());
+    for (const LoopParts::Variable& variable : parts.variables) {
+      uses_.at(variable.merge).outputs = {add_input(read(variable.enter->inputs[0], writes))};
+      framing.insert(variable.merge);
+    }
+    for (const Node* enter : parts.invariants) {
+      uses_.at(enter).outputs = {add_input(read(enter->inputs[0], writes))};
+    }
+    for (size_t i = 0; i < shared.size(); ++i) {
+      if (!shared[i].is_written) inside[i] = add_input({value_seen(shared[i].handle, writes)});
+      Use& handle = uses_.at(shared[i].handle);
+      handle.outputs[0] = handle.latest = inside[i];
+    }
+
+    std::vector<Node*> body = unit.members;
+    std::erase_if(body, [&](const Node* node) { return framing.contains(node); });
+    loop->body = translate_all(body, unit.loop);
+    loop->condition = uses_.at(parts.condition).outputs[0];
+
+    for (const SharedVariable& variable : shared) {
+      Use& handle = uses_.at(variable.handle);
+      handle.outputs[0] = variable.first;
+      const Register last = std::exchange(handle.latest, variable.latest);
+      if (!variable.is_written) continue;
+      instruction.written_inputs.push_back(static_cast<int>(loop->next.size()));
+      instruction.outputs.push_back(handle.latest = new_register());
+      loop->next.push_back({last});
+      loop->exits.push_back({last});
+      writes = with_write(writes, variable.handle, handle.latest);
+    }
+    for (const LoopParts::Variable& variable : parts.variables)
+      loop->next.push_back({uses_.at(variable.next).outputs[0]});
+    instruction.done = new_register();
+    for (const Node* exit : parts.exits) {
+      Use& use = uses_.at(exit);
+      loop->exits.push_back({use.outputs[0]});
+      use.outputs = {instruction.outputs.emplace_back(new_register())};
+      use.done = instruction.done;
+      use.writes = writes;
+    }
+    return instruction;
   }
 
   std::span<const Output> fetches_;

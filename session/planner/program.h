@@ -19,7 +19,9 @@ struct Operand {
   Register gate = kNoRegister;
 };
 
-/// One node of the graph, with its reads of variables resolved.
+struct Loop;
+
+/// One node of the graph, or one whole loop, with its reads of variables resolved.
 struct Instruction {
   /// Calls `visit` on each register that the instruction needs.
   template <class Visit>
@@ -38,10 +40,23 @@ struct Instruction {
   std::vector<Register> controls{};
   /// The node's outputs, or the next values of the variables that it writes.
   std::vector<Register> outputs{};
-  /// For a write: the input that each output is the next value of.
+  /// For the first outputs, if they are variables: the input that each is the next value of.
   std::vector<int> written_inputs{};
   /// Holds no value, only whether the instruction ran or was skipped.
   Register done = kNoRegister;
+  /// Set in place of `def`.
+  std::shared_ptr<const Loop> loop{};
+};
+
+/// One iteration, from the condition on. The body's nodes are skipped once the condition is false.
+struct Loop {
+  /// Where the body finds each input of the instruction. The first ones change, through `next`.
+  std::vector<Register> parameters;
+  std::vector<Instruction> body;
+  Register condition = kNoRegister;
+  std::vector<Operand> next;
+  /// For each output of the instruction: its value in the last iteration.
+  std::vector<Operand> exits;
 };
 
 /// What a register holds before a program starts, where an earlier stage has settled that.
@@ -64,7 +79,7 @@ struct Program {
   };
   struct Result {
     Operand operand;
-    /// What was fetched, for messages.
+    /// What was fetched. If this is null, a skipped result is no error but comes out as no array.
     const Node* node = nullptr;
   };
   /// The value that a variable is left with.
@@ -73,6 +88,8 @@ struct Program {
     Register value;
   };
 
+  /// Whether to try to unroll loops and resolve containers while planning.
+  bool may_unroll = true;
   int num_registers = 0;
   std::vector<Parameter> parameters;
   std::vector<Preset> presets;

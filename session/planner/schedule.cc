@@ -23,6 +23,7 @@ std::vector<Step*> order_steps(Flow& flow, std::span<const int> updated_argument
     is_late[step->id] = std::ranges::any_of(
         step->inputs, [&](const Value* input) { return is_variable[input->id]; });
   }
+  bool effects_are_late = false;
   for (const Step* step : steps) {
     const auto follows_late_step = [&](const Value* input) {
       return input->producer != nullptr && is_late[input->producer->id];
@@ -30,6 +31,8 @@ std::vector<Step*> order_steps(Flow& flow, std::span<const int> updated_argument
     if (!step->updated_inputs.empty() || std::ranges::any_of(step->inputs, follows_late_step)) {
       is_late[step->id] = true;
     }
+    // Side effects keep their order.
+    if (step->def->has(kSideEffect)) is_late[step->id] = effects_are_late |= is_late[step->id];
   }
   std::ranges::stable_partition(steps, [&](const Step* step) { return !is_late[step->id]; });
   return steps;

@@ -9,7 +9,11 @@
 
 namespace sluice {
 
+struct Runtime;
+
 struct PlanOptions {
+  /// Where the loops that aren't unrolled will run.
+  Runtime* runtime = nullptr;
   Device device;
   bool rewrites = true;
   bool check_nans = false;
@@ -21,6 +25,8 @@ struct Traced {
   Flow flow;
   /// The argument that each update is for.
   std::vector<int> updated_arguments;
+  /// For each of the program's results: whether it was skipped, and so isn't among the flow's.
+  std::vector<bool> skipped_results;
 };
 
 /// A program whose shapes or branches depend on values, cut in two. The head computes those values.

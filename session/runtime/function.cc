@@ -9,7 +9,7 @@
 namespace sluice {
 namespace {
 
-constexpr size_t kMostPlans = 64;
+constexpr size_t kMostPlans = 128;
 
 }  // namespace
 
@@ -65,12 +65,17 @@ std::shared_ptr<const Function::Specialization> Function::specialize(
     made->tail = std::make_unique<Function>(std::move(stages->tail), runtime_);
     return made;
   }
-  auto& [flow, updated_arguments] = std::get<Traced>(outcome);
+  auto& [flow, updated_arguments, skipped_results] = std::get<Traced>(outcome);
   if (options.rewrites) {
     rewrite(flow);
     slice_rows(flow, options);
   }
-  made->plan = std::make_shared<Plan>(schedule(flow, updated_arguments, options));
+  auto plan = std::make_shared<Plan>(schedule(flow, updated_arguments, options));
+  for (int i = 0; i < std::ssize(skipped_results); ++i) {
+    if (skipped_results[i])
+      plan->result_outputs.insert(plan->result_outputs.begin() + i, Plan::kSkipped);
+  }
+  made->plan = std::move(plan);
   return made;
 }
 

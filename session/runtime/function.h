@@ -14,9 +14,13 @@ namespace sluice {
 
 /// What a session's functions share.
 struct Runtime {
+  explicit Runtime(const PlanOptions& wanted) : options(wanted), workers(wanted.device.threads) {
+    options.runtime = this;
+  }
+
   PlanOptions options;
   Workers workers;
-  ArenaPool arenas{};
+  ArenaPool arenas;
 };
 
 /// A program and its plans: one for each set of argument shapes, made when it is first needed.

@@ -27,9 +27,7 @@ void Plan::execute(std::byte* arena, Workers& workers, RunState& state) const {
       } else {
         state.profiler->time(descriptions[current], [&] { task.kernel.run(args); });
       }
-      if (state.deadline && std::chrono::steady_clock::now() > *state.deadline) {
-        fail<errors::DeadlineExceededError>("the run has passed its time limit");
-      }
+      state.check_deadline();
     }
   } catch (errors::OpError& error) {
     // A task that runs other plans leaves it to them to say where the error was.
@@ -67,7 +65,9 @@ void Plan::run(std::span<Array* const> arguments, std::span<Array> results, std:
     // Strings may point into a feed, a constant or the run's own memory.
     if (output.dtype() == string) output = output.copy();
   }
-  for (size_t i = 0; i < results.size(); ++i) results[i] = made[result_outputs[i]];
+  for (size_t i = 0; i < results.size(); ++i) {
+    results[i] = result_outputs[i] == kSkipped ? Array() : made[result_outputs[i]];
+  }
   for (const Replacement& each : replacements) *arguments[each.argument] = made[each.output];
 }
 

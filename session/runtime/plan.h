@@ -58,6 +58,9 @@ struct Plan {
     int output;
   };
 
+  /// In `result_outputs`: a result in a branch that isn't taken, which comes out as no array.
+  static constexpr int kSkipped = -1;
+
   int base_of_argument(int i) const { return 1 + i; }
   int base_of_output(int i) const { return 1 + num_arguments + i; }
   static std::byte** bases(std::byte* arena) { return reinterpret_cast<std::byte**>(arena); }

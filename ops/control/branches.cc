@@ -1,6 +1,9 @@
 // Switch and Merge, of which `cond` is made. They have no kernels: a plan holds only the branches
 // that are taken, and there is one plan for each way that the predicates fall.
 
+#include "sluice/graph/control/context.h"
+#include "sluice/ops/basic.h"
+#include "sluice/ops/control_flow.h"
 #include "sluice/ops/op_support.h"
 
 namespace sluice {
@@ -9,8 +12,7 @@ namespace {
 void infer_switch(Inference& c) {
   require(c.shape(1).is_compatible_with({}), "the predicate must be a scalar, not of shape ",
           c.shape(1));
-  infer_like_input(c);
-  infer_like_input(c);
+  c.outputs() = {c.input(0), c.input(0)};
 }
 
 // The zeros for a side that has no gradient are skipped along with that side.
@@ -38,6 +40,10 @@ void merge_gradient(Backward& b) {
 }  // namespace
 
 void add_branch_ops(OpTable& table) {
+  table.add({.name = "ControlTrigger",
+             .traits = kForwards | kIgnoresSkips,
+             .infer = [](Inference&) {},
+             .gradient = no_gradient});
   for (const std::string prefix : {"", "Ref"}) {
     table.add({.name = prefix + "Switch",
                .inputs = {{"data", "T"}, {"pred", "", bool_}},
@@ -50,6 +56,35 @@ void add_branch_ops(OpTable& table) {
                .infer = infer_merge,
                .gradient = merge_gradient});
   }
+}
+
+Tensors cond_list(const Input& pred, const std::function<Tensors()>& true_fn,
+                  const std::function<Tensors()>& false_fn, const std::string& name) {
+  const OpScope scope(name, "cond", {pred});
+  const Tensor given = convert_to_tensor(pred, bool_);
+  const Operation pivots = add_op("Switch", {given, given});
+  const Tensor predicate = identity(given, "pred_id");
+  const auto build = [&](int side, const char* pivot_name,
+                         const std::function<Tensors()>& function) {
+    BranchContext context(predicate, side, identity(pivots.output(side), pivot_name));
+    const Scope inside = build_in(&context);
+    Tensors results = function();
+    for (Tensor& result : results) result = context.capture(convert_to_tensor(result));
+    return results;
+  };
+  const Tensors if_true = build(1, "switch_t", true_fn);
+  Tensors results = build(0, "switch_f", false_fn);
+  require(if_true.size() == results.size(), "the branches of '", scope.name(), "' give ",
+          if_true.size(), " and ", results.size(), " tensors");
+  for (size_t i = 0; i < results.size(); ++i)
+    results[i] = apply_op("Merge", {results[i], if_true[i]});
+  return results;
+}
+
+Tensor after(const Operation& operation) {
+  const Scope in_graph = operation.graph().as_default();
+  const Scope waiting = control_dependencies({operation});
+  return constant(true, {.name = "done"});
 }
 
 }  // namespace sluice
