@@ -1,7 +1,6 @@
 #include "sluice/ops/layers/training_mode.h"
 
-#include "sluice/core/errors.h"
-#include "sluice/ops/math.h"
+#include "sluice/ops/control_flow.h"
 
 namespace sluice::layers {
 
@@ -16,10 +15,7 @@ std::vector<Tensor> by_mode(const Input& training, const Branch& in_training,
   if (const std::optional<bool> mode = known_mode(training)) {
     return *mode ? in_training() : otherwise();
   }
-  std::vector<Tensor> results = in_training();
-  const std::vector<Tensor> others = otherwise();
-  for (size_t i = 0; i < results.size(); ++i) results[i] = where(training, results[i], others[i]);
-  return results;
+  return cond_list(training, in_training, otherwise);
 }
 
 }  // namespace sluice::layers
