@@ -44,6 +44,10 @@ struct ConvolutionSpec {
   std::optional<Window> unpool{};
 };
 
+/// The same computation on the same memory, described so that more methods suit it: a single row
+/// stands upright, and columns that the filter spans whole count as channels.
+ConvolutionSpec simplest_form(ConvolutionSpec spec);
+
 /// How a convolution is computed.
 struct Recipe {
   enum Method {
@@ -57,8 +61,6 @@ struct Recipe {
     kWinners,
   };
 
-  bool operator==(const Recipe&) const = default;
-
   Method method = kDirect;
   /// Output channels are computed this many at a time.
   int64_t panel = 0;
@@ -66,6 +68,8 @@ struct Recipe {
   int64_t points = 0;
   /// The examples in a vector.
   int64_t group = 1;
+  /// An estimate of the time, in vector multiply-adds.
+  double cost = 0;
 };
 
 /// The recipes that can compute a convolution or its filter's gradient, fastest first. The order
@@ -74,6 +78,9 @@ template <class T>
 std::vector<Recipe> convolution_recipes(const ConvolutionSpec& spec, int threads);
 template <class T>
 std::vector<Recipe> filter_gradient_recipes(const ConvolutionSpec& spec, int threads);
+
+/// What copying `elements` to another layout costs, in the unit of `Recipe::cost`.
+double copying_cost(int64_t elements);
 
 /// A filter in the layout that a recipe reads.
 template <class T>

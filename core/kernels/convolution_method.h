@@ -101,13 +101,27 @@ void interleave(const float* rows, int64_t stride, int64_t examples, int64_t siz
 void deinterleave(const float* vectors, int64_t stride, int64_t examples, int64_t size,
                   float* rows);
 
-/// A tile has `points - taps + 1` outputs along each side.
+/// A Winograd tile, for a filter that is either square or a single column.
 struct WinogradForm {
+  /// The outputs down a tile.
+  constexpr int side() const { return points - taps + 1; }
+  /// What `down` of anything is across the tile.
+  constexpr int across(int down) const { return is_square ? down : 1; }
+  constexpr int area(int down) const { return down * across(down); }
+  bool fits(const Window& window) const {
+    return window.rows.size == taps && window.columns.size == across(taps);
+  }
+
   int points;
   int taps;
+  bool is_square;
 };
-/// Eight points lose about a digit more than six, so they serve only where six gain little.
-inline constexpr WinogradForm kWinogradForms[] = {{4, 3}, {6, 3}, {6, 4}, {6, 5}, {8, 5}, {8, 7}};
+/// Squares of eight points lose half a digit more than six, so they serve only where six gain
+/// little.
+inline constexpr WinogradForm kWinogradForms[] = {
+    {4, 2, true},  {6, 2, true},  {4, 3, true}, {6, 3, true},  {6, 4, true},
+    {6, 5, true},  {8, 5, true},  {8, 7, true}, {8, 2, false}, {8, 3, false},
+    {8, 4, false}, {8, 5, false}, {8, 7, false}};
 
 MethodPointer<float> winograd_method(const ConvolutionShape& shape, const Recipe& recipe);
 GradientMethodPointer<float> winograd_gradient_method(const ConvolutionShape& shape,

@@ -2,7 +2,6 @@
 // multiply-adds that take as long.
 
 #include <type_traits>
-#include <utility>
 
 #include "sluice/core/kernels/convolution_method.h"
 #include "sluice/core/kernels/convolution_schedule.h"
@@ -14,9 +13,12 @@ namespace {
 constexpr double kStoreCost = 4;
 constexpr double kTransposeCost = 7;
 constexpr double kPoolCost = 4;
+constexpr double kCopyCost = 12;
 // For each vector of a Winograd tile's points.
 constexpr double kTransformCost = 8;
 constexpr double kFilterTransformCost = 14;
+// A larger transformed filter goes to main memory and back.
+constexpr double kCachedElements = 2 << 20;
 
 // The share of a pool's winners that have a gradient: about what a new ReLU network starts with.
 constexpr double kLiveWinners = 0.6;
@@ -75,15 +77,15 @@ class Costs {
   }
 
   double winograd(WinogradForm form) const {
-    const int64_t side = form.points - form.taps + 1;
-    const auto tiles =
-        static_cast<double>(shape_.batch * ceil_div(shape_.window.rows.output, side) *
-                            ceil_div(shape_.window.columns.output, side));
+    const auto tiles = static_cast<double>(
+        shape_.batch * ceil_div<int64_t>(shape_.window.rows.output, form.side()) *
+        ceil_div<int64_t>(shape_.window.columns.output, form.across(form.side())));
     const auto products = static_cast<double>(shape_.in_channels * out_vectors_);
+    const bool is_cached = products * lanes_ * form.area(form.points) < kCachedElements;
     const double per_point =
         tiles * (products * 1.1 + (in_vectors_ + out_vectors_) * kTransformCost) +
-        products * kFilterTransformCost;
-    return kLeastWinogradGain + per_point * form.points * form.points +
+        products * kFilterTransformCost * (is_cached ? 1 : 2);
+    return kLeastWinogradGain + per_point * form.area(form.points) +
            pool_cost() * shape_.batch * shape_.window.output_pixels() * out_vectors_;
   }
 
@@ -122,8 +124,7 @@ class Costs {
 };
 
 bool suits(WinogradForm form, const Window& window) {
-  return window.rows.is_plain() && window.columns.is_plain() && window.rows.size == form.taps &&
-         window.columns.size == form.taps;
+  return window.rows.is_plain() && window.columns.is_plain() && form.fits(window);
 }
 
 // Lists hold 32-bit offsets, and find a winner's row by multiplying floats.
@@ -141,32 +142,65 @@ std::vector<Recipe> recipes_for(Goal goal, const ConvolutionSpec& spec, int thre
   const ConvolutionShape& shape = spec.shape;
   const VectorUnit unit = direct_kernels<T>().unit;
   const Costs costs(spec, unit, threads);
-  std::vector<std::pair<double, Recipe>> priced{{costs.direct(), {Recipe::kDirect, costs.panel()}}};
+  std::vector<Recipe> recipes{{.panel = costs.panel(), .cost = costs.direct()}};
   if constexpr (std::is_same_v<T, float>) {
-    priced.push_back(
-        {costs.interleaved(),
-         {.method = Recipe::kInterleaved, .panel = shape.out_channels, .group = unit.lanes}});
+    recipes.push_back({.method = Recipe::kInterleaved,
+                       .panel = shape.out_channels,
+                       .group = unit.lanes,
+                       .cost = costs.interleaved()});
     for (const WinogradForm form : kWinogradForms) {
       if (!suits(form, shape.window)) continue;
-      priced.push_back({costs.winograd(form), {Recipe::kWinograd, costs.panel(), form.points}});
+      recipes.push_back({.method = Recipe::kWinograd,
+                         .panel = costs.panel(),
+                         .points = form.points,
+                         .cost = costs.winograd(form)});
     }
     if (goal == kFilterGradient && can_walk_winners(spec, shape)) {
-      priced.push_back({costs.winners(shape, kGatherCost), {Recipe::kWinners, costs.panel()}});
+      recipes.push_back({.method = Recipe::kWinners,
+                         .panel = costs.panel(),
+                         .cost = costs.winners(shape, kGatherCost)});
     }
-    if (goal == kResult && shape.filter_is_transposed &&
-        can_walk_winners(spec, shape.transposed())) {
-      priced.push_back({costs.winners(shape.transposed(), kScatterCost),
-                        {Recipe::kWinners, shape.out_channels}});
+    if (const ConvolutionShape forward = shape.transposed();
+        shape.filter_is_transposed && can_walk_winners(spec, forward)) {
+      recipes.push_back({.method = Recipe::kWinners,
+                         .panel = shape.out_channels,
+                         .cost = costs.winners(forward, kScatterCost)});
     }
   }
-  std::ranges::stable_sort(priced, {}, &std::pair<double, Recipe>::first);
-  std::vector<Recipe> recipes;
-  recipes.reserve(priced.size());
-  for (const auto& [cost, recipe] : priced) recipes.push_back(recipe);
+  std::ranges::stable_sort(recipes, {}, &Recipe::cost);
   return recipes;
 }
 
+bool is_single(const WindowAxis& axis) {
+  return axis.input == 1 && axis.output == 1 && axis.size == 1 && axis.padding == 0;
+}
+
 }  // namespace
+
+ConvolutionSpec simplest_form(ConvolutionSpec spec) {
+  Window& window = spec.shape.window;
+  std::optional<Window>& pool = spec.pool ? spec.pool : spec.unpool;
+  if (is_single(window.rows) && (!pool || is_single(pool->rows))) {
+    window = {window.columns, {}};
+    if (pool) pool = {pool->columns, {}};
+  }
+  // A transposed convolution may have a bias or a pool, which need its columns, unless it unpools.
+  const bool back = spec.shape.filter_is_transposed;
+  ConvolutionShape forward = back ? spec.shape.transposed() : spec.shape;
+  const WindowAxis& columns = forward.window.columns;
+  if (columns.size == columns.input && columns.output == 1 && columns.padding == 0 &&
+      columns.dilation == 1 && (!back || spec.unpool)) {
+    forward.in_channels *= columns.size;
+    forward.window.columns = {};
+    spec.shape = back ? forward.transposed() : forward;
+  }
+  return spec;
+}
+
+double copying_cost(int64_t elements) {
+  return static_cast<double>(elements) * kCopyCost /
+         static_cast<double>(direct_kernels<float>().unit.lanes);
+}
 
 template <class T>
 std::vector<Recipe> convolution_recipes(const ConvolutionSpec& spec, int threads) {

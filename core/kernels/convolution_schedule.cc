@@ -16,6 +16,9 @@ constexpr int64_t kWalkedPixels = 480;
 // Each piece loads and stores all the sums, and needs this many winners a channel to pay for it.
 constexpr int64_t kFewestWinners = 32;
 
+// Every thread may as well read all of such a filter.
+constexpr int64_t kSmallFilter = 8 * 1024;
+
 // A few microseconds, against the one that a fork and join costs.
 constexpr double kMultiplyAddsPerThread = 300'000;
 
@@ -86,7 +89,8 @@ int threads_worth_using(const ConvolutionShape& shape, int threads) {
 }
 
 bool prefers_channel_split(const ConvolutionShape& shape) {
-  return shape.filter_size() > shape.batch * shape.window.input_pixels() * shape.in_channels;
+  return shape.filter_size() >
+         std::max(kSmallFilter, shape.batch * shape.window.input_pixels() * shape.in_channels);
 }
 
 ConvolutionSchedule::ConvolutionSchedule(const ConvolutionSpec& spec, PoolSide side,

@@ -27,40 +27,39 @@ namespace sluice::kernels::HWY_NAMESPACE {
 template <class T>
 inline constexpr int kPanelVectors = std::is_same_v<T, float> ? kTileVectors : 1;
 
-/// Loads `rows` vectors that lie `stride` apart, and zeros after them, and transposes the square.
+/// Loads `rows` vectors that lie `stride` apart, and zeros after them.
 template <class T, class Lanes>
-HWY_INLINE void load_transposed(const T* from, int64_t stride, int64_t rows, Lanes lanes,
-                                VectorOf<T> (&square)[kTileLanes<T>]) {
+HWY_INLINE void load_square(const T* from, int64_t stride, int64_t rows, Lanes lanes,
+                            VectorOf<T> (&square)[kTileLanes<T>]) {
   SLUICE_UNROLL
   for (int i = 0; i < kTileLanes<T>; ++i) {
     square[i] = i < rows ? lanes.load(from + i * stride) : broadcast(T{0});
   }
+}
+
+template <class T, class Lanes>
+HWY_INLINE void load_transposed(const T* from, int64_t stride, int64_t rows, Lanes lanes,
+                                VectorOf<T> (&square)[kTileLanes<T>]) {
+  load_square(from, stride, rows, lanes, square);
   transpose_square(hn::ScalableTag<T>(), square);
 }
 
-/// Reads one tap of a filter, for a vector's worth of input channels from `in` on. Calls
-/// `visit(i, vector)` on each, with its output channels from `out` on and zeros past the last.
-template <class T, class Visit>
-HWY_INLINE void read_filter_block(const ConvolutionShape& shape, const T* filter, int64_t tap,
-                                  int64_t in, int64_t out, const Visit& visit) {
+/// Reads one tap of a filter, a square at a time. `square[i]` is for input channel `in + i`, and
+/// has the output channels from `out` on. Zeros follow the last of either.
+template <class T>
+HWY_NOINLINE void read_filter_block(const ConvolutionShape& shape, const T* filter, int64_t tap,
+                                    int64_t in, int64_t out, VectorOf<T> (&square)[kTileLanes<T>]) {
   constexpr int kLanes = kTileLanes<T>;
   const int64_t ins = std::min<int64_t>(kLanes, shape.in_channels - in);
   const int64_t outs = std::min<int64_t>(kLanes, shape.out_channels - out);
   const int64_t tap_size = shape.in_channels * shape.out_channels;
-  if (!shape.filter_is_transposed) {
+  if (shape.filter_is_transposed) {
+    const T* block =
+        filter + (shape.window.taps() - 1 - tap) * tap_size + out * shape.in_channels + in;
+    load_transposed(block, shape.in_channels, outs, FirstLanes<T>{ins}, square);
+  } else {
     const T* block = filter + tap * tap_size + in * shape.out_channels + out;
-    for (int64_t i = 0; i < ins; ++i) {
-      visit(i, FirstLanes<T>{outs}.load(block + i * shape.out_channels));
-    }
-    return;
-  }
-  const T* block =
-      filter + (shape.window.taps() - 1 - tap) * tap_size + out * shape.in_channels + in;
-  VectorOf<T> square[kLanes];
-  load_transposed(block, shape.in_channels, outs, FirstLanes<T>{ins}, square);
-  SLUICE_UNROLL
-  for (int i = 0; i < kLanes; ++i) {
-    if (i < ins) visit(i, square[i]);
+    load_square(block, shape.out_channels, ins, FirstLanes<T>{outs}, square);
   }
 }
 
@@ -116,9 +115,11 @@ class TiledConvolution final : public ConvolutionMethod<T> {
         for (int64_t out = channels.begin; out < channels.end; out += kLanes) {
           T* block = packed + column_offset(out) + (tap * shape_.in_channels + in) * panel_;
           const FirstLanes<T> lanes{std::min<int64_t>(kLanes, panel_ - out % panel_)};
-          read_filter_block(shape_, filter, tap, in, out, [&](int64_t i, VectorOf<T> row) HWY_ATTR {
-            lanes.store(row, block + i * panel_);
-          });
+          VectorOf<T> square[kLanes];
+          read_filter_block(shape_, filter, tap, in, out, square);
+          for (int64_t i = 0; i < std::min<int64_t>(kLanes, shape_.in_channels - in); ++i) {
+            lanes.store(square[i], block + i * panel_);
+          }
         }
       }
     }
@@ -171,16 +172,19 @@ class TiledConvolution final : public ConvolutionMethod<T> {
                               shape_.out_channels * Role::kGroup};
     Walk walk{{}, {}, 0, nullptr, panel_, bias, piece.activation, count * Role::kGroup};
     for (const Span& rows : piece.regions.rows) {
-      walk.rows = TapWalk::along(window.rows, rows, window.columns.input * pixel,
-                                 window.columns.size * tap);
       for (const Span& columns : piece.regions.columns) {
+        walk.rows = TapWalk::along(window.rows, rows, window.columns.input * pixel,
+                                   window.columns.size * tap);
         walk.columns = TapWalk::along(window.columns, columns, pixel, tap);
         walk.filter =
             piece.filter + column_offset(out) + walk.rows.filter_start + walk.columns.filter_start;
         walk.run = shape_.in_channels;
         // Taps that are neighbours in both the image and the filter make one long run.
-        if (walk.columns.input_step == pixel && walk.columns.filter_step == tap) {
-          walk.run *= std::exchange(walk.columns.count, std::min<int64_t>(columns.taps, 1));
+        for (TapWalk* taps : {&walk.columns, &walk.rows}) {
+          const bool follows =
+              taps->input_step == walk.run * Role::kGroup && taps->filter_step == walk.run * panel_;
+          if (taps->count > 1 && !follows) break;
+          if (taps->count > 1) walk.run *= std::exchange(taps->count, 1);
         }
         for_each_tile(window, rows, columns, images, tile_rows(kVectors),
                       [&](const PixelTile<T>& pixels) HWY_ATTR {
@@ -310,6 +314,12 @@ class TiledFilterGradient final : public FilterGradientMethod<T> {
     T* sums = nullptr;
   };
 
+  struct Stretch {
+    int64_t count;
+    int64_t input_step;
+    int64_t gradient_step;
+  };
+
   int64_t pixel() const { return shape_.in_channels * Role::kGroup; }
 
   template <int kVectors>
@@ -350,8 +360,12 @@ class TiledFilterGradient final : public FilterGradientMethod<T> {
   HWY_NOINLINE HWY_FLATTEN void multiply(const Walk& walk) const {
     const WindowAxis& rows = walk.window.rows;
     const WindowAxis& columns = walk.window.columns;
-    const int64_t input_step = columns.stride * pixel();
-    const int64_t gradient_step = shape_.out_channels * Role::kGroup;
+    const int64_t gradient_pixel = shape_.out_channels * Role::kGroup;
+    // The inner loop goes along a row, unless the images are single columns.
+    Stretch outer{walk.ys.size(), rows.stride * columns.input * pixel(),
+                  columns.output * gradient_pixel};
+    Stretch inner{walk.xs.size(), columns.stride * pixel(), gradient_pixel};
+    if (inner.count == 1) std::swap(outer, inner);
     const FirstLanes<T> last{walk.count * Role::kGroup - (kVectors - 1) * kLanes};
     const T* inputs[kRows];
     SLUICE_UNROLL
@@ -360,13 +374,14 @@ class TiledFilterGradient final : public FilterGradientMethod<T> {
     Tile<T, kRows, kVectors> tile;
     const auto add_pixels = [&](auto last_lanes) HWY_ATTR {
       for (int64_t image = 0; image < walk.piece.images; ++image) {
-        for (int64_t y = 0; y < walk.ys.size(); ++y) {
-          const int64_t first = (image * rows.output + walk.ys.begin + y) * columns.output;
-          const T* gradient = walk.piece.gradient + (first + walk.xs.begin) * gradient_step +
-                              walk.out * Role::kGroup;
-          int64_t at = (image * rows.input + y * rows.stride) * columns.input * pixel();
-          const int64_t end = at + walk.xs.size() * input_step;
-          for (; at != end; at += input_step, gradient += gradient_step) {
+        const int64_t first =
+            (image * rows.output + walk.ys.begin) * columns.output + walk.xs.begin;
+        for (int64_t i = 0; i < outer.count; ++i) {
+          const T* gradient = walk.piece.gradient + first * gradient_pixel +
+                              walk.out * Role::kGroup + i * outer.gradient_step;
+          int64_t at = image * rows.input * columns.input * pixel() + i * outer.input_step;
+          const int64_t end = at + inner.count * inner.input_step;
+          for (; at != end; at += inner.input_step, gradient += inner.gradient_step) {
             add_outer_product(
                 tile, [&](int row) HWY_ATTR { return Role::image(inputs[row] + at); },
                 [&](int v) HWY_ATTR {

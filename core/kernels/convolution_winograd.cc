@@ -1,11 +1,12 @@
 // Winograd's method. Blocks of tiles are transformed, multiplied by the transformed filter as one
-// small matrix product for each point of the square, and transformed back.
+// small matrix product for each point of a tile, and transformed back.
 
 #include <algorithm>
 #include <bit>
 #include <type_traits>
 
 #include "sluice/core/kernels/convolution_method.h"
+#include "sluice/core/kernels/winograd_grid.h"
 #include "sluice/core/memory.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -36,7 +37,7 @@ struct BlockLayout {
       : ins(shape.in_channels),
         outs(shape.out_channels),
         panel(recipe.panel),
-        points(recipe.points * recipe.points) {
+        points(shape.window.columns.size > 1 ? recipe.points * recipe.points : recipe.points) {
     // A block reads the whole filter, so it needs some tiles; but it should leave the filter room
     // in the second-level cache.
     constexpr int64_t kBlockElements = 96 * 1024;
@@ -121,116 +122,45 @@ HWY_FLATTEN void add_point_products(const BlockLayout& layout, int64_t tiles, in
   });
 }
 
-// The square of one tile in an image, which may stick out on any side.
-struct Square {
-  HWY_INLINE bool is_inside(int side) const {
-    return y >= 0 && x >= 0 && y + side <= height && x + side <= width;
-  }
-  HWY_INLINE bool has_row(int row) const { return y + row >= 0 && y + row < height; }
-  HWY_INLINE bool has_column(int column) const { return x + column >= 0 && x + column < width; }
-  HWY_INLINE int64_t offset(int row, int column) const {
-    return ((image * height + y + row) * width + x + column) * depth;
-  }
-
-  int64_t image;
-  int64_t y;
-  int64_t x;
-  int64_t height;
-  int64_t width;
-  int64_t depth;
-};
-
-// The tiles of a piece, each with `side` outputs along both axes.
-struct TileGrid {
-  TileGrid(const Window& window, int64_t images, int64_t side)
-      : window(window),
-        side(side),
-        rows(ceil_div(window.rows.output, side)),
-        columns(ceil_div(window.columns.output, side)),
-        count(images * rows * columns) {}
-
-  template <class Visit>
-  HWY_INLINE void for_each_block(int64_t most, const Visit& visit) const {
-    const auto blocks = static_cast<int>(ceil_div(count, most));
-    for (int block = 0; block < blocks; ++block) visit(Range::share(count, block, blocks, 2));
-  }
-
-  // Calls `visit(index in the block, square)` for the inputs or the outputs of each tile.
-  template <class Visit>
-  HWY_INLINE void for_each_square(Range block, bool of_inputs, int64_t depth,
-                                  const Visit& visit) const {
-    Square square{block.begin / (rows * columns),
-                  0,
-                  0,
-                  of_inputs ? window.rows.input : window.rows.output,
-                  of_inputs ? window.columns.input : window.columns.output,
-                  depth};
-    int64_t y = block.begin / columns % rows;
-    int64_t x = block.begin % columns;
-    for (int64_t index = 0; index < block.size(); ++index) {
-      square.y = y * side - (of_inputs ? window.rows.padding : 0);
-      square.x = x * side - (of_inputs ? window.columns.padding : 0);
-      visit(index, square);
-      if (++x < columns) continue;
-      x = 0;
-      if (++y < rows) continue;
-      y = 0;
-      ++square.image;
-    }
-  }
-
-  const Window& window;
-  int64_t side;
-  int64_t rows;
-  int64_t columns;
-  int64_t count;
-};
-
-// Transforms a square of an image, with zeros outside it, and stores its points `stride` apart.
-template <class Transform, class Lanes>
-HWY_INLINE void transform_from_image(const Square& square, const float* image, Lanes lanes,
+// Transforms a tile of an image, with zeros outside it, and stores its points `stride` apart.
+template <class Transform, bool kSquare, class Lanes>
+HWY_INLINE void transform_from_image(TilePlace place, const float* image, Lanes lanes,
                                      float* points, int64_t stride) {
-  const int64_t corner = square.offset(0, 0);
-  const int64_t row_step = square.width * square.depth;
-  const auto load = [&](int y, int x) HWY_ATTR {
-    return lanes.load(image + (corner + y * row_step + x * square.depth));
+  const auto load = [&](int y, int x) HWY_ATTR { return lanes.load(image + place.offset(y, x)); };
+  // The points come in order.
+  const auto store = [&](int, int, Floats value) HWY_ATTR {
+    kWhole.store(value, points);
+    points += stride;
   };
-  const auto store = [&](int y, const Floats* row) HWY_ATTR {
-    SLUICE_UNROLL
-    for (int x = 0; x < Transform::kTo; ++x) {
-      kWhole.store(row[x], points + (y * Transform::kTo + x) * stride);
-    }
-  };
-  if (std::is_empty_v<Lanes> && square.is_inside(Transform::kFrom)) {
-    transform_square<Transform>(load, store);
+  if (std::is_empty_v<Lanes> && place.is_inside(Transform::kFrom, kSquare ? Transform::kFrom : 1)) {
+    transform_tile<Transform, kSquare>(load, store);
   } else {
-    transform_square<Transform>(
-        [&](int y, int x) HWY_ATTR {
-          return square.has_column(x) && square.has_row(y) ? load(y, x) : broadcast(0.0F);
-        },
+    transform_tile<Transform, kSquare>(
+        [&](int y, int x) HWY_ATTR { return place.has(y, x) ? load(y, x) : broadcast(0.0F); },
         store);
   }
 }
 
-template <int kPoints>
+template <int kPoints, bool kSquare>
 HWY_NOINLINE HWY_FLATTEN void transform_inputs(const BlockLayout& layout, const TileGrid& grid,
                                                Range block, const float* images, float* inputs) {
-  grid.for_each_square(block, true, layout.ins, [&](int64_t tile, const Square& square) HWY_ATTR {
-    for_each_vector<float>({0, layout.ins}, [&](int64_t in, auto lanes) HWY_ATTR {
-      transform_from_image<Cointerpolate<kPoints>>(square, images + in, lanes,
-                                                   inputs + in * layout.tiles + tile * kLanes,
-                                                   layout.input_stride);
-    });
-  });
+  grid.for_each_place(
+      block, TileGrid::kInputs, layout.ins, [&](int64_t tile, TilePlace place) HWY_ATTR {
+        for_each_vector<float>({0, layout.ins}, [&](int64_t in, auto lanes) HWY_ATTR {
+          transform_from_image<Cointerpolate<kPoints>, kSquare>(
+              place, images + in, lanes, inputs + in * layout.tiles + tile * kLanes,
+              layout.input_stride);
+        });
+      });
 }
 
-template <int kPoints>
+template <WinogradForm kForm>
 HWY_INLINE Floats scaled(Floats value, int y, int x) {
-  return hn::Mul(value,
-                 broadcast(kWinogradPoints<kPoints>.scale[y] * kWinogradPoints<kPoints>.scale[x]));
+  const auto& scale = kWinogradPoints<kForm.points>.scale;
+  return hn::Mul(value, broadcast(kForm.is_square ? scale[y] * scale[x] : scale[y]));
 }
 
-template <int kPoints, int kTaps>
+template <WinogradForm kForm>
 class WinogradConvolution final : public ConvolutionMethod<float> {
  public:
   WinogradConvolution(const ConvolutionShape& shape, const Recipe& recipe)
@@ -240,24 +170,19 @@ class WinogradConvolution final : public ConvolutionMethod<float> {
   int64_t scratch_size(const PieceShape&) const override { return layout_.size(); }
 
   HWY_FLATTEN void pack(const float* filter, Range channels, float* packed) const override {
-    Floats taps[kLanes][kTaps * kTaps];
+    constexpr int kTaps = kForm.area(kForm.taps);
+    Floats taps[kTaps][kLanes];
     const int64_t stride = layout_.filter_stride();
     for (int64_t in = 0; in < layout_.ins; in += kLanes) {
       for (int64_t out = channels.begin; out < channels.end; out += kLanes) {
-        for (int tap = 0; tap < kTaps * kTaps; ++tap) {
-          read_filter_block(shape_, filter, tap, in, out,
-                            [&](int64_t i, Floats row) HWY_ATTR { taps[i][tap] = row; });
-        }
-        float* to = packed + layout_.filter_offset(in, out);
+        for (int tap = 0; tap < kTaps; ++tap)
+          read_filter_block(shape_, filter, tap, in, out, taps[tap]);
         for (int64_t i = 0; i < std::min<int64_t>(kLanes, layout_.ins - in); ++i) {
-          transform_square<Evaluate<kPoints, kTaps>>(
-              [&](int y, int x) HWY_ATTR { return taps[i][y * kTaps + x]; },
-              [&](int y, const Floats* row) HWY_ATTR {
-                SLUICE_UNROLL
-                for (int x = 0; x < kPoints; ++x) {
-                  kWhole.store(scaled<kPoints>(row[x], y, x),
-                               to + (y * kPoints + x) * stride + i * layout_.panel);
-                }
+          float* to = packed + layout_.filter_offset(in + i, out);
+          transform_tile<Evaluate<kForm.points, kForm.taps>, kForm.is_square>(
+              [&](int y, int x) HWY_ATTR { return taps[y * kForm.across(kForm.taps) + x][i]; },
+              [&](int y, int x, Floats value) HWY_ATTR {
+                kWhole.store(scaled<kForm>(value, y, x), std::exchange(to, to + stride));
               });
         }
       }
@@ -265,11 +190,11 @@ class WinogradConvolution final : public ConvolutionMethod<float> {
   }
 
   void convolve(const ConvolutionPiece<float>& piece) const override {
-    const TileGrid grid(piece.regions.window, piece.images, kSide);
+    const TileGrid grid(piece, kForm);
     float* inputs = piece.scratch;
     float* outputs = piece.scratch + layout_.outputs_offset();
     grid.for_each_block(layout_.tiles, [&](Range block) HWY_ATTR {
-      transform_inputs<kPoints>(layout_, grid, block, piece.input, inputs);
+      transform_inputs<kForm.points, kForm.is_square>(layout_, grid, block, piece.input, inputs);
       for (int64_t out = piece.channels.begin; out < piece.channels.end; out += layout_.panel) {
         const Range channels{out, std::min(out + layout_.panel, piece.channels.end)};
         multiply_points(layout_, block.size(), ceil_div<int64_t>(channels.size(), kLanes), inputs,
@@ -280,35 +205,35 @@ class WinogradConvolution final : public ConvolutionMethod<float> {
   }
 
  private:
-  static constexpr int kSide = kPoints - kTaps + 1;
-
   HWY_NOINLINE HWY_FLATTEN void transform_outputs(const ConvolutionPiece<float>& piece,
                                                   const TileGrid& grid, Range block, Range channels,
                                                   const float* outputs) const {
+    constexpr int kWidth = kForm.across(kForm.side());
     const int64_t stride = layout_.output_stride;
     const Activation activation = piece.activation;
-    grid.for_each_square(block, false, layout_.outs, [&](int64_t tile, Square square) HWY_ATTR {
-      for_each_vector<float>(channels, [&](int64_t out, auto lanes) HWY_ATTR {
-        const float* points = outputs + tile * layout_.panel + (out - channels.begin);
-        const Floats bias = piece.bias ? lanes.load(piece.bias + out) : broadcast(0.0F);
-        float* image = piece.output + out;
-        transform_square<Project<kPoints, kSide>>(
-            [&](int y, int x) HWY_ATTR { return kWhole.load(points + (y * kPoints + x) * stride); },
-            [&](int y, const Floats* row) HWY_ATTR {
-              if (square.y + y >= square.height) return;
-              Tile<float, 1, kSide> result;
-              result.for_each([&](Floats& sum, int, int column)
-                                  HWY_ATTR { sum = hn::Add(row[column / kLanes], bias); });
-              result.activate(activation);
-              SLUICE_UNROLL
-              for (int x = 0; x < kSide; ++x) {
-                if (square.x + x < square.width) {
-                  lanes.store(result.sums[0][x], image + square.offset(y, x));
-                }
-              }
-            });
-      });
-    });
+    grid.for_each_place(
+        block, TileGrid::kOutputs, layout_.outs, [&](int64_t tile, TilePlace place) HWY_ATTR {
+          for_each_vector<float>(channels, [&](int64_t out, auto lanes) HWY_ATTR {
+            const float* points = outputs + tile * layout_.panel + (out - channels.begin);
+            const Floats bias = piece.bias ? lanes.load(piece.bias + out) : broadcast(0.0F);
+            float* image = piece.output + out;
+            Tile<float, 1, kWidth> row;
+            transform_tile<Project<kForm.points, kForm.side()>, kForm.is_square>(
+                [&](int y, int x) HWY_ATTR {
+                  return kWhole.load(points + (y * kForm.across(kForm.points) + x) * stride);
+                },
+                [&](int y, int x, Floats value) HWY_ATTR {
+                  row.sums[0][x] = hn::Add(value, bias);
+                  if (x + 1 < kWidth || place.y + y >= place.height) return;
+                  row.activate(activation);
+                  SLUICE_UNROLL
+                  for (int i = 0; i < kWidth; ++i) {
+                    if (place.x + i < place.width)
+                      lanes.store(row.sums[0][i], image + place.offset(y, i));
+                  }
+                });
+          });
+        });
   }
 
   ConvolutionShape shape_;
@@ -316,7 +241,7 @@ class WinogradConvolution final : public ConvolutionMethod<float> {
 };
 
 // The same products, with the outputs' gradient in the filter's place.
-template <int kPoints, int kTaps>
+template <WinogradForm kForm>
 class WinogradFilterGradient final : public FilterGradientMethod<float> {
  public:
   WinogradFilterGradient(const ConvolutionShape& shape, const Recipe& recipe)
@@ -326,11 +251,11 @@ class WinogradFilterGradient final : public FilterGradientMethod<float> {
   int64_t scratch_size(const PieceShape&) const override { return layout_.size(); }
 
   void add(const GradientPiece<float>& piece) const override {
-    const TileGrid grid(piece.regions.window, piece.images, kSide);
+    const TileGrid grid(piece, kForm);
     float* inputs = piece.scratch;
     float* gradients = piece.scratch + layout_.outputs_offset();
     grid.for_each_block(layout_.tiles, [&](Range block) HWY_ATTR {
-      transform_inputs<kPoints>(layout_, grid, block, piece.input, inputs);
+      transform_inputs<kForm.points, kForm.is_square>(layout_, grid, block, piece.input, inputs);
       for (int64_t out = piece.channels.begin; out < piece.channels.end; out += layout_.panel) {
         const Range channels{out, std::min(out + layout_.panel, piece.channels.end)};
         transform_gradients(piece.gradient, grid, block, channels, gradients);
@@ -345,49 +270,46 @@ class WinogradFilterGradient final : public FilterGradientMethod<float> {
     const int64_t stride = layout_.filter_stride();
     const int64_t tap_size = layout_.ins * layout_.outs;
     for (int64_t in = 0; in < layout_.ins; ++in) {
-      for_each_vector<float>(channels, [&](int64_t out, auto lanes) HWY_ATTR {
+      for (int64_t out = channels.begin; out < channels.end; out += kLanes) {
+        const FirstLanes<float> lanes{std::min<int64_t>(kLanes, channels.end - out)};
         const float* points = sums + layout_.filter_offset(in, out);
-        float* taps = gradient + in * layout_.outs + out;
-        transform_square<Project<kPoints, kTaps>>(
+        float* tap = gradient + in * layout_.outs + out;
+        transform_tile<Project<kForm.points, kForm.taps>, kForm.is_square>(
             [&](int y, int x) HWY_ATTR {
-              return scaled<kPoints>(kWhole.load(points + (y * kPoints + x) * stride), y, x);
+              const float* point = points + (y * kForm.across(kForm.points) + x) * stride;
+              return scaled<kForm>(kWhole.load(point), y, x);
             },
-            [&](int y, const Floats* row) HWY_ATTR {
-              SLUICE_UNROLL
-              for (int x = 0; x < kTaps; ++x)
-                lanes.store(row[x], taps + (y * kTaps + x) * tap_size);
-            });
-      });
+            [&](int, int, Floats value)
+                HWY_ATTR { lanes.store(value, std::exchange(tap, tap + tap_size)); });
+      }
     }
   }
 
  private:
-  static constexpr int kSide = kPoints - kTaps + 1;
-
   HWY_NOINLINE HWY_FLATTEN void transform_gradients(const float* images, const TileGrid& grid,
                                                     Range block, Range channels,
                                                     float* gradients) const {
-    grid.for_each_square(block, false, layout_.outs, [&](int64_t tile, Square square) HWY_ATTR {
-      for_each_vector<float>(channels, [&](int64_t out, auto lanes) HWY_ATTR {
-        transform_from_image<Evaluate<kPoints, kSide>>(
-            square, images + out, lanes, gradients + tile * layout_.panel + (out - channels.begin),
-            layout_.output_stride);
-      });
-    });
+    grid.for_each_place(
+        block, TileGrid::kOutputs, layout_.outs, [&](int64_t tile, TilePlace place) HWY_ATTR {
+          for_each_vector<float>(channels, [&](int64_t out, auto lanes) HWY_ATTR {
+            transform_from_image<Evaluate<kForm.points, kForm.side()>, kForm.is_square>(
+                place, images + out, lanes,
+                gradients + tile * layout_.panel + (out - channels.begin), layout_.output_stride);
+          });
+        });
   }
 
   BlockLayout layout_;
 };
 
-template <template <int, int> class Method, class Pointer>
+template <template <WinogradForm> class Method, class Pointer>
 Pointer make_form(const ConvolutionShape& shape, const Recipe& recipe) {
   const auto* form = std::ranges::find_if(kWinogradForms, [&](WinogradForm each) {
-    return each.points == recipe.points && each.taps == shape.window.rows.size;
+    return each.points == recipe.points && each.fits(shape.window);
   });
   Pointer method;
   with_constant<std::size(kWinogradForms)>(form - kWinogradForms + 1, [&]<int kNumber>() {
-    constexpr WinogradForm kForm = kWinogradForms[kNumber - 1];
-    method = std::make_shared<Method<kForm.points, kForm.taps>>(shape, recipe);
+    method = std::make_shared<Method<kWinogradForms[kNumber - 1]>>(shape, recipe);
   });
   return method;
 }

@@ -1,7 +1,5 @@
 #include "sluice/core/kernels/window.h"
 
-#include <numeric>
-
 #include "sluice/core/memory.h"
 
 namespace sluice::kernels {
@@ -69,20 +67,6 @@ std::vector<Span> WindowAxis::spans() const {
     }
   }
   return all;
-}
-
-TapWalk TapWalk::along(const WindowAxis& axis, const Span& span, int64_t pixel_unit,
-                       int64_t tap_unit) {
-  TapWalk walk{.count = span.taps,
-               .input_step = axis.dilation * pixel_unit,
-               .filter_start = span.first_tap * tap_unit,
-               .filter_step = tap_unit};
-  if (axis.spacing > 1) {  // The taps in between fall into gaps.
-    const int64_t common = std::gcd(axis.spacing, axis.dilation);
-    walk.input_step /= common;
-    walk.filter_step *= axis.spacing / common;
-  }
-  return walk;
 }
 
 }  // namespace sluice::kernels

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <numeric>
 #include <vector>
 
 #include "sluice/core/workers.h"
@@ -85,7 +86,15 @@ struct Regions {
 struct TapWalk {
   /// `unit` is the distance between neighbours along the axis: of pixels, and of the filter's taps.
   static TapWalk along(const WindowAxis& axis, const Span& span, int64_t pixel_unit,
-                       int64_t tap_unit);
+                       int64_t tap_unit) {
+    TapWalk walk{span.taps, axis.dilation * pixel_unit, span.first_tap * tap_unit, tap_unit};
+    if (axis.spacing > 1) {  // The taps in between fall into gaps.
+      const int64_t common = std::gcd(axis.spacing, axis.dilation);
+      walk.input_step /= common;
+      walk.filter_step *= axis.spacing / common;
+    }
+    return walk;
+  }
 
   int64_t count = 0;
   int64_t input_step = 0;

@@ -154,23 +154,30 @@ struct Cointerpolate {
   }
 };
 
-/// Applies `Transform` along both axes of a square. `read(y, x)` gives an element of it, and
-/// `write_row(y, row)` takes a row of the result.
-template <class Transform, class Read, class Write>
-HWY_INLINE void transform_square(const Read& read, const Write& write_row) {
+/// Applies `Transform` down a tile, and across it too if `kSquare`. `read(y, x)` gives an element
+/// of the tile, and `write(y, x, value)` takes those of the result, in order.
+template <class Transform, bool kSquare, class Read, class Write>
+HWY_INLINE void transform_tile(const Read& read, const Write& write) {
   Floats halfway[Transform::kTo][Transform::kFrom];
   Floats from[Transform::kFrom];
   Floats to[Transform::kTo];
-  for (int x = 0; x < Transform::kFrom; ++x) {
+  for (int x = 0; x < (kSquare ? Transform::kFrom : 1); ++x) {
     SLUICE_UNROLL
     for (int y = 0; y < Transform::kFrom; ++y) from[y] = read(y, x);
     Transform::apply(from, to);
     SLUICE_UNROLL
-    for (int y = 0; y < Transform::kTo; ++y) halfway[y][x] = to[y];
+    for (int y = 0; y < Transform::kTo; ++y) {
+      if constexpr (kSquare) {
+        halfway[y][x] = to[y];
+      } else {
+        write(y, 0, to[y]);
+      }
+    }
   }
-  for (int y = 0; y < Transform::kTo; ++y) {
+  for (int y = 0; kSquare && y < Transform::kTo; ++y) {
     Transform::apply(halfway[y], to);
-    write_row(y, to);
+    SLUICE_UNROLL
+    for (int x = 0; x < Transform::kTo; ++x) write(y, x, to[x]);
   }
 }
 

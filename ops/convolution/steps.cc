@@ -16,13 +16,15 @@ std::optional<Window> optional_window(const Attrs& attrs, std::string_view name)
 }
 
 // Sizes of the batch come from the bound shapes, since a slice keeps the attributes.
-ConvolutionSpec spec_of(const OpContext& c) {
+ConvolutionSpec declared_spec(const OpContext& c) {
   return {.shape = {c.shape(0)[0], window_in(c.attrs()), c.shape(0)[3], c.attr<int64_t>("channels"),
                     c.attr<bool>("transposed", false)},
           .activation = activation_in(c.attrs()),
           .pool = optional_window(c.attrs(), "pool"),
           .unpool = optional_window(c.attrs(), "unpool")};
 }
+
+ConvolutionSpec spec_of(const OpContext& c) { return kernels::simplest_form(declared_spec(c)); }
 
 // Recorded once the filter has been packed for it.
 Recipe recipe_in(const Attrs& attrs) {
@@ -31,7 +33,7 @@ Recipe recipe_in(const Attrs& attrs) {
 }
 
 void infer_convolution(Inference& c) {
-  const ConvolutionSpec spec = spec_of(c);
+  const ConvolutionSpec spec = declared_spec(c);
   const Shape shape = output_images(spec.pool.value_or(spec.shape.window), spec.shape.batch,
                                     spec.shape.out_channels);
   c.output(c.dtype(0), shape);
@@ -81,6 +83,11 @@ std::vector<RowSplit> split_convolution(const Binding& b) {
   return if_groups_fill(split, b);
 }
 
+// As the convolution reads it.
+Shape filter_shape(const kernels::ConvolutionShape& shape) {
+  return {shape.window.rows.size, shape.window.columns.size, shape.in_channels, shape.out_channels};
+}
+
 // Packs the filter in a step of its own, which slices of the batch share and a constant folds.
 template <class T>
 bool split_off_packing(Flow& flow, Step& step) {
@@ -92,7 +99,8 @@ bool split_off_packing(Flow& flow, Step& step) {
   std::vector<Value*> inputs = step.inputs;
   if (const int64_t size = kernels::plan_filter_packing<T>(spec.shape, recipe).size; size > 0) {
     inputs[1] = flow.add("_PackFilter", {inputs[1]},
-                         attrs.only({"recipe", "transposed"}).with({{"size", size}}));
+                         attrs.only({"recipe", "transposed"})
+                             .with({{"filter", filter_shape(spec.shape)}, {"size", size}}));
   }
   const std::vector<Value*> old = step.outputs;
   const std::vector<Value*> outputs = flow.add_step(*step.def, inputs, attrs);
@@ -102,18 +110,15 @@ bool split_off_packing(Flow& flow, Step& step) {
 
 template <class T>
 Kernel bind_packing(const Binding& b) {
-  const Shape& filter = b.shape(0);
-  const kernels::ConvolutionShape shape{
-      1, {{.size = filter[0]}, {.size = filter[1]}}, filter[2], filter[3]};
+  const auto& filter = b.attr<Shape>("filter");
+  const Window taps{{.size = filter[0]}, {.size = filter[1]}};
   const auto packing = kernels::plan_filter_packing<T>(
-      b.attr<bool>("transposed") ? shape.transposed() : shape, recipe_in(b.attrs()));
+      {1, taps, filter[2], filter[3], b.attr<bool>("transposed")}, recipe_in(b.attrs()));
   return {[=](const KernelArgs& args) { packing.run(args.in<T>(0), args.out<T>(), args.workers); }};
 }
 
 void infer_filter_gradient(Inference& c) {
-  const kernels::ConvolutionShape shape = spec_of(c).shape;
-  c.output(c.dtype(0), {shape.window.rows.size, shape.window.columns.size, shape.in_channels,
-                        shape.out_channels});
+  c.output(c.dtype(0), filter_shape(declared_spec(c).shape));
 }
 
 template <class T>
@@ -194,6 +199,7 @@ void add_convolution_steps(OpTable& table) {
       .bind = by_dtype(bind_convolution<float>, bind_convolution<double>),
       .splits = split_convolution,
       .multiply_adds = multiply_adds,
+      .simplify = remove_stride,
       .fuse = fuse_convolution,
       .prepare =
           [](Flow& flow, Step& step) {
@@ -214,6 +220,7 @@ void add_convolution_steps(OpTable& table) {
       .bind = by_dtype(bind_filter_gradient<float>, bind_filter_gradient<double>),
       .splits = split_filter_gradient,
       .multiply_adds = multiply_adds,
+      .simplify = remove_stride_from_filter_gradient,
       .fuse = fuse_filter_gradient,
   });
 }

@@ -30,9 +30,17 @@ const Case kCases[] = {
     {"4x4, few channels, examples past a vector", {19, same(6, 7, 4), 3, 5}},
     {"5x5, shared by threads", {3, same(9, 8, 5), 16, 33}},
     {"7x7, wider than the image", {1, same(5, 4, 7), 2, 8}},
+    {"2x2", {2, same(11, 7, 2), 18, 16}},
+    {"a single row", {3, {{}, padded_axis(29, 5, 2, 2)}, 5, 18}},
+    {"a single row of one channel", {2, {{}, padded_axis(40, 7, 0, 0)}, 1, 9}},
+    {"a column of taps", {2, {padded_axis(15, 3, 1, 1), padded_axis(4, 1, 0, 0)}, 16, 7}},
+    {"a filter as wide as the image",
+     {4, {padded_axis(12, 4, 0, 0), padded_axis(10, 10, 0, 0)}, 2, 17}},
+    {"rows of taps that join up", {2, same(5, 3, 3), 2, 3}},
+    {"two taps down", {1, {padded_axis(17, 2, 0, 1), {}}, 3, 4}},
     {"one channel each side", {2, same(5, 9, 3), 1, 1}},
     {"1x1, several panels", {2, same(3, 5, 1), 9, 150}},
-    {"threads share channels", {1, same(4, 5, 3), 40, 100}},
+    {"threads share channels", {1, same(4, 7, 3), 40, 100}},
     {"threads share one image's rows", {1, same(23, 21, 3), 12, 20}},
     {"bands of rows", {17, same(41, 30, 3), 2, 5}},
     {"several blocks of tiles", {2, same(30, 27, 3), 4, 4}},
@@ -87,8 +95,11 @@ class Checker {
   }
 
   void check_with_pool(int64_t size, int64_t stride) {
-    const Window pool{padded_axis(shape_.window.rows.output, size, size - 2, 1, stride),
-                      padded_axis(shape_.window.columns.output, size, 0, size - 1, stride)};
+    const auto over = [&](const kernels::WindowAxis& axis, int64_t before) {
+      if (axis.output == 1) return kernels::WindowAxis();
+      return padded_axis(axis.output, size, before, size - 1 - before, stride);
+    };
+    const Window pool{over(shape_.window.rows, size - 2), over(shape_.window.columns, 0)};
     const Array bias = random_array(kType, {shape_.out_channels}, 4);
     Array activated = reference_convolution(shape_.window, input_, filter_, gradient_).result;
     auto* values = activated.data<double>();
@@ -121,8 +132,9 @@ class Checker {
     return array.has_value() ? array.data<T>() : nullptr;
   }
 
-  void check_convolution(const ConvolutionSpec& spec, const Array& input, const Array& winners,
+  void check_convolution(const ConvolutionSpec& declared, const Array& input, const Array& winners,
                          const Array& expected, const Array& bias = {}) {
+    const ConvolutionSpec spec = simplest_form(declared);
     for (const Recipe& recipe : kernels::convolution_recipes<T>(spec, workers_.count())) {
       CAPTURE(recipe.method, recipe.points, spec.shape.filter_is_transposed);
       const auto packing = kernels::plan_filter_packing<T>(spec.shape, recipe);
@@ -138,8 +150,9 @@ class Checker {
     }
   }
 
-  void check_filter_gradient(const ConvolutionSpec& spec, const Array& gradient,
+  void check_filter_gradient(const ConvolutionSpec& declared, const Array& gradient,
                              const Array& winners, const Array& expected) {
+    const ConvolutionSpec spec = simplest_form(declared);
     for (const Recipe& recipe : kernels::filter_gradient_recipes<T>(spec, workers_.count())) {
       CAPTURE(recipe.method, recipe.points);
       const auto planned = kernels::plan_filter_gradient<T>(spec, recipe, workers_.count());

@@ -92,6 +92,35 @@ TEST_CASE("training a layer leaves no step on its unpooled tensors") {
   CHECK(count("_MaxPool") + count("_Unpool") == 0);
 }
 
+TEST_CASE("strided convolutions that are regrouped give the same results") {
+  struct Case {
+    Shape input;
+    Shape filter;
+    int64_t stride;
+    const char* padding;
+  };
+  const Case cases[] = {{{2, 40, 40, 8}, {4, 4, 8, 64}, 2, "SAME"},
+                        {{2, 31, 32, 8}, {5, 5, 8, 64}, 2, "SAME"},
+                        {{2, 55, 53, 7}, {9, 8, 7, 64}, 3, "VALID"},
+                        {{3, 1, 401, 16}, {1, 9, 16, 64}, 2, "SAME"}};
+  for (const auto& [input, filter, stride, padding] : cases) {
+    CAPTURE(input, filter);
+    const Tensor x = placeholder(float32, input);
+    const Tensor w = placeholder(float32, filter);
+    const Tensor y = nn::conv2d(x, w, {input[1] == 1 ? 1 : stride, stride}, padding);
+    const Tensor dy = constant(random_array(float32, y.shape(), 3));
+    const std::vector<Tensor> back = gradients(y, {x, w}, {.grad_ys = dy});
+    const FeedDict feeds{{x, random_array(float32, input, 1)},
+                         {w, random_array(float32, filter, 2)}};
+    for (const Tensor& tensor : {y, back[0], back[1]}) {
+      Session session({.intra_op_parallelism_threads = 1});
+      check_close(session.run(tensor, feeds), Session({.rewrites = false}).run(tensor, feeds),
+                  1e-3);
+      CHECK(session.profile({tensor}, feeds).size() > 2);
+    }
+  }
+}
+
 TEST_CASE("a NaN comes out of a fused layer, in its own example only") {
   for (const int64_t channels : {2, 32}) {
     Model model(16, channels, relu, 2);
