@@ -38,8 +38,8 @@ class Counters {
 /// What lasts for one `Session::run`.
 struct RunState {
   /// Keeps a string that a kernel made until the run's results have been copied out.
-  std::string_view keep(std::string text) {
-    return keep(Array(std::move(text))).span<std::string_view>().front();
+  std::string_view keep(const std::string& text) {
+    return keep(Array(text)).span<std::string_view>().front();
   }
   const Array& keep(Array array) { return kept.emplace_back(std::move(array)); }
 
