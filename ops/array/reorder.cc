@@ -100,13 +100,7 @@ void infer_transpose(Inference& c) {
   c.output(c.dtype(0), shape);
 }
 
-StridedView transpose_walk(const Binding& c) {
-  const StridedView input = StridedView::dense(c.shape(0));
-  StridedView view{.dims = c.output_shape()};
-  const Ints perm = c.ints(1);
-  for (size_t axis = 0; axis < perm.size(); ++axis) view.strides[axis] = input.strides[perm[axis]];
-  return view;
-}
+StridedView transpose_walk(const Binding& c) { return transposed_view(c.shape(0), c.ints(1)); }
 
 std::vector<RowSplit> transpose_splits(const Binding& c) {
   return split_rows_if(c.size(1) > 0 && c.ints(1)[0] == 0, c);
@@ -116,9 +110,27 @@ void transpose_gradient(Backward& b) {
   b.set(0, [&] { return transpose(b.grad(), invert_permutation(b.input(1))); });
 }
 
+// Pieces so thin that transposing them moves nothing, such as the time steps of a batch, are joined
+// along the other axis instead.
+bool join_transposed(Flow& flow, Step& step, const Step& joined) {
+  const Ints perm = constant_ints(step, 1);
+  std::vector<Value*> pieces(joined.inputs.begin(), joined.inputs.end() - 1);
+  const auto is_thin = [&](const Value* piece) {
+    return transposed_view(piece->shape, perm).is_contiguous();
+  };
+  if (!std::ranges::all_of(pieces, is_thin)) return false;
+  const int axis = step.output()->shape.index_of(joined.inputs.back()->value.item<int64_t>());
+  for (Value*& piece : pieces)
+    piece = flow.reshape(piece, transposed_view(piece->shape, perm).dims);
+  return replace_output(flow, step, add_concat(flow, pieces, inverse_of(perm)[axis]));
+}
+
 bool simplify_transpose(Flow& flow, Step& step) {
   if (transpose_walk(flow.binding(step)).is_contiguous()) {
     return replace_output(flow, step, flow.reshape(step.inputs[0], step.output()->shape));
+  }
+  if (const Step* joined = step.inputs[0]->made_by("ConcatV2")) {
+    return join_transposed(flow, step, *joined);
   }
   const Step* inner = step.inputs[0]->made_by("Transpose");
   if (!inner) return false;

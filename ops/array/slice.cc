@@ -79,28 +79,70 @@ void slice_gradient(Backward& b) {
   });
 }
 
+// Each of these rules cuts the box at `begin` from what `maker` was given instead, or gives null.
+
+Value* slice_of_slice(Flow& flow, const Step& maker, Ints begin, const Shape& size) {
+  if (!maker.inputs[1]->is_constant()) return nullptr;
+  std::ranges::transform(begin, constant_ints(maker, 1), begin.begin(), std::plus());
+  return add_slice(flow, maker.inputs[0], begin, size);
+}
+
+Value* slice_of_concat(Flow& flow, const Step& maker, Ints begin, const Shape& size) {
+  const int axis = size.index_of(maker.inputs.back()->value.item<int64_t>());
+  for (size_t i = 0; i + 1 < maker.inputs.size() && begin[axis] >= 0; ++i) {
+    Value* piece = maker.inputs[i];
+    if (begin[axis] + size[axis] <= piece->shape[axis]) return add_slice(flow, piece, begin, size);
+    begin[axis] -= piece->shape[axis];
+  }
+  return nullptr;
+}
+
+Value* add_fill(Flow& flow, const Shape& shape, Value* element) {
+  return flow.add("Fill", {flow.constant(shape.as_list()), element});
+}
+
+Value* slice_of_pad(Flow& flow, const Step& maker, Ints begin, const Shape& size) {
+  const Ints paddings = constant_ints(maker, 1);
+  Value* inner = maker.inputs[0];
+  bool is_inside = true;
+  for (int axis = 0; axis < size.rank(); ++axis) {
+    begin[axis] -= paddings[2 * axis];
+    const int64_t end = begin[axis] + size[axis];
+    if (end <= 0 || begin[axis] >= inner->shape[axis]) {
+      return add_fill(flow, size, flow.constant(Array::zeros(inner->dtype, {})));
+    }
+    is_inside &= begin[axis] >= 0 && end <= inner->shape[axis];
+  }
+  return is_inside ? add_slice(flow, inner, begin, size) : nullptr;
+}
+
+// For a slice so thin that transposing it moves nothing, such as one time step of a batch.
+Value* slice_of_transpose(Flow& flow, const Step& maker, const Ints& begin, const Shape& size) {
+  const Ints perm = constant_ints(maker, 1);
+  Ints corner(perm.size());
+  Shape box = size;
+  for (int axis = 0; axis < size.rank(); ++axis) {
+    corner[perm[axis]] = begin[axis];
+    box.set(perm[axis], size[axis]);
+  }
+  if (!transposed_view(box, perm).is_contiguous()) return nullptr;
+  return flow.reshape(add_slice(flow, maker.inputs[0], corner, box), size);
+}
+
 bool simplify_slice(Flow& flow, Step& step) {
   if (!step.inputs[1]->is_constant()) return false;
   if (drop_if_same_shape(flow, step)) return true;
-  Ints begin = constant_ints(step, 1);
+  const Step* maker = step.inputs[0]->producer;
+  if (maker == nullptr) return false;
+  const Ints begin = constant_ints(step, 1);
   const Shape& size = step.output()->shape;
-
-  if (const Step* inner = step.inputs[0]->made_by("Slice");
-      inner && inner->inputs[1]->is_constant()) {
-    std::ranges::transform(begin, constant_ints(*inner, 1), begin.begin(), std::plus());
-    return replace_output(flow, step, add_slice(flow, inner->inputs[0], begin, size));
-  }
-  if (const Step* joined = step.inputs[0]->made_by("ConcatV2")) {
-    const int axis = size.index_of(joined->inputs.back()->value.item<int64_t>());
-    for (size_t i = 0; i + 1 < joined->inputs.size() && begin[axis] >= 0; ++i) {
-      Value* piece = joined->inputs[i];
-      if (begin[axis] + size[axis] <= piece->shape[axis]) {
-        return replace_output(flow, step, add_slice(flow, piece, begin, size));
-      }
-      begin[axis] -= piece->shape[axis];
-    }
-  }
-  return false;
+  Value* cut = maker->is("Slice")       ? slice_of_slice(flow, *maker, begin, size)
+               : maker->is("ConcatV2")  ? slice_of_concat(flow, *maker, begin, size)
+               : maker->is("Pad")       ? slice_of_pad(flow, *maker, begin, size)
+               : maker->is("Transpose") ? slice_of_transpose(flow, *maker, begin, size)
+               : maker->is("Fill")      ? add_fill(flow, size, maker->inputs[1])
+                                        : nullptr;
+  return cut != nullptr && replace_output(flow, step, cut);
 }
 
 // Declares an output for each of `sizes`, the parts of `whole` along `axis`.

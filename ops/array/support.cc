@@ -103,6 +103,16 @@ StridedView box_view(const Shape& whole, const Ints& begin, const Shape& size) {
   return view;
 }
 
+StridedView transposed_view(const Shape& whole, const Ints& perm) {
+  const StridedView dense = StridedView::dense(whole);
+  StridedView view = dense;
+  for (int axis = 0; axis < whole.rank(); ++axis) {
+    view.dims.set(axis, whole[perm[axis]]);
+    view.strides[axis] = dense.strides[perm[axis]];
+  }
+  return view;
+}
+
 StridedView repeated_view(const Shape& dims) { return {.dims = dims}; }
 
 Kernel moves_kernel(DType dtype, const std::vector<Move>& moves) {

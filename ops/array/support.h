@@ -49,6 +49,8 @@ kernels::IndexReader index_input(const KernelArgs& args, int i, DType dtype);
 
 /// Part of a row-major tensor: `size` elements along each axis, from `begin` on.
 StridedView box_view(const Shape& whole, const Ints& begin, const Shape& size);
+/// A row-major tensor, with axis `perm[i]` as axis `i`.
+StridedView transposed_view(const Shape& whole, const Ints& perm);
 /// One element, again and again.
 StridedView repeated_view(const Shape& dims);
 
