@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "sluice/core/errors.h"
+#include "sluice/core/logging.h"
 
 namespace sluice::io {
 namespace {
@@ -54,7 +55,8 @@ std::string download(const std::string& url, const DownloadOptions& options) {
 
   Transfer transfer{url, options.max_bytes};
   std::array<char, CURL_ERROR_SIZE> reason{};
-  const bool animated = options.progress && isatty(STDERR_FILENO) != 0;
+  const bool announced = options.progress && logging::get_verbosity() <= logging::INFO;
+  const bool animated = announced && isatty(STDERR_FILENO) != 0;
   curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
   curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
   curl_easy_setopt(curl, CURLOPT_MAXREDIRS, 10L);
@@ -70,7 +72,7 @@ std::string download(const std::string& url, const DownloadOptions& options) {
   curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &transfer);
   curl_easy_setopt(curl, CURLOPT_NOPROGRESS, animated ? 0L : 1L);
 
-  if (options.progress) std::cerr << "Downloading " << url << (animated ? "" : "\n") << std::flush;
+  if (announced) std::cerr << "Downloading " << url << (animated ? "" : "\n") << std::flush;
   const CURLcode status = curl_easy_perform(curl);
   if (animated) std::cerr << '\n';
 

@@ -135,4 +135,17 @@ class Sequential {
 Sequential load_model(const std::filesystem::path& path);
 Sequential decode_model(std::string_view bytes);
 
+namespace models {
+
+using keras::load_model;
+using keras::Sequential;
+
+}  // namespace models
+
+namespace backend {
+
+/// Starts a new default graph. Models have graphs of their own, which die with them.
+inline void clear_session() { reset_default_graph(); }
+
+}  // namespace backend
 }  // namespace sluice::keras

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <string>
 
 #include "sluice/graph/input.h"
@@ -30,5 +32,7 @@ Tensor resize_images(const Input& images, const Input& size,
                      const ResizeImagesOptions& options = {});
 Tensor flip_left_right(const Input& images);
 Tensor flip_up_down(const Input& images);
+/// Flips each image, or doesn't, with equal chances.
+Tensor random_flip_left_right(const Input& images, std::optional<int64_t> seed = {});
 
 }  // namespace sluice::image

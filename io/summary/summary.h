@@ -77,3 +77,10 @@ class FileWriter {
 };
 
 }  // namespace sluice::summary
+
+namespace sluice::train {
+
+/// The old name of `summary::FileWriter`.
+using SummaryWriter = summary::FileWriter;
+
+}  // namespace sluice::train

@@ -7,6 +7,8 @@
 
 #include "sluice/core/kernels/resample.h"
 #include "sluice/ops/array/support.h"
+#include "sluice/ops/math.h"
+#include "sluice/ops/random.h"
 
 namespace sluice {
 namespace {
@@ -240,6 +242,13 @@ Tensor resize_images(const Input& images, const Input& size, const ResizeImagesO
 Tensor flip_left_right(const Input& images) { return reverse(checked_images(images), {-2}); }
 
 Tensor flip_up_down(const Input& images) { return reverse(checked_images(images), {-3}); }
+
+Tensor random_flip_left_right(const Input& images, std::optional<int64_t> seed) {
+  const OpScope scope("", "random_flip_left_right", {images});
+  const Tensor x = checked_images(images);
+  const Tensor chances = random_uniform(shape(x)[Slice{.stop = -3}], {.seed = seed});
+  return where(chances < 0.5, flip_left_right(x), x, scope.name());
+}
 
 }  // namespace image
 }  // namespace sluice

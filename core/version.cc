@@ -1,0 +1,7 @@
+#include "sluice/core/version.h"
+
+namespace sluice {
+
+std::string version() { return SLUICE_VERSION; }
+
+}  // namespace sluice
