@@ -1,3 +1,4 @@
 find_package(benchmark REQUIRED)
 
 sluice_add_program(matmul_bench SOURCES matmul_bench.cc LIBRARIES sluice::sluice benchmark::benchmark)
+sluice_add_program(rnn_bench SOURCES rnn_bench.cc LIBRARIES sluice::sluice benchmark::benchmark)
