@@ -4,6 +4,7 @@
 #include <absl/strings/str_format.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "sluice/core/errors.h"
 
@@ -70,6 +71,15 @@ int64_t Arguments::count(const std::string& flag, int64_t fallback, int64_t most
   require<UsageError>(absl::SimpleAtoi(*given, &number) && number >= 0, flag,
                       " needs a whole number that is not negative, not '", *given, "'");
   require<UsageError>(number <= most, flag, " can be at most ", most, ", not ", number);
+  return number;
+}
+
+double Arguments::positive(const std::string& flag, double fallback) const {
+  const std::optional<std::string> given = text(flag);
+  if (!given) return fallback;
+  double number = 0;
+  require<UsageError>(absl::SimpleAtod(*given, &number) && std::isfinite(number) && number > 0,
+                      flag, " needs a number above 0, not '", *given, "'");
   return number;
 }
 

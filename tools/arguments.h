@@ -49,6 +49,8 @@ class Arguments {
   std::optional<std::string> text(const std::string& flag) const;
   /// A whole number from 0 to `most`.
   int64_t count(const std::string& flag, int64_t fallback, int64_t most = INT64_MAX) const;
+  /// A finite number above 0.
+  double positive(const std::string& flag, double fallback) const;
 
  private:
   std::vector<std::string> operands_;

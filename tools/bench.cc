@@ -1,5 +1,6 @@
 #include <absl/strings/str_format.h>
 
+#include <algorithm>
 #include <chrono>
 #include <iostream>
 
@@ -12,8 +13,8 @@
 namespace sluice::tools {
 namespace {
 
-constexpr double kWarmUpUs = 0.2e6;
-constexpr double kMeasureUs = 1.5e6;
+constexpr double kDefaultSeconds = 1.5;
+constexpr double kLongestWarmUpUs = 0.2e6;
 constexpr double kProfileUs = 0.5e6;
 constexpr size_t kFewestSamples = 3;
 // Reading the clock takes some tens of nanoseconds, so quick steps are timed in groups this long.
@@ -37,15 +38,16 @@ struct Timing {
 };
 
 template <class Step>
-Timing time_steps(const Step& step) {
+Timing time_steps(const Step& step, double measure_us) {
+  const double warm_up_us = std::min(kLongestWarmUpUs, measure_us / 2);
   step();  // Plans it.
   int64_t warm_up_steps = 0;
-  for (const Stopwatch warm_up; warm_up.elapsed_us() < kWarmUpUs; ++warm_up_steps) step();
+  for (const Stopwatch warm_up; warm_up.elapsed_us() < warm_up_us; ++warm_up_steps) step();
   const auto group =
-      1 + static_cast<size_t>(kShortestSampleUs * static_cast<double>(warm_up_steps) / kWarmUpUs);
+      1 + static_cast<size_t>(kShortestSampleUs * static_cast<double>(warm_up_steps) / warm_up_us);
 
   std::vector<double> samples;
-  for (const Stopwatch all; all.elapsed_us() < kMeasureUs || samples.size() < kFewestSamples;) {
+  for (const Stopwatch all; all.elapsed_us() < measure_us || samples.size() < kFewestSamples;) {
     const Stopwatch sample;
     for (size_t i = 0; i < group; ++i) step();
     samples.push_back(sample.elapsed_us() / static_cast<double>(group));
@@ -67,6 +69,7 @@ Profile profile_steps(Session& sess, const std::vector<Fetch>& fetches, const Fe
 
 void bench(const Arguments& arguments) {
   const int64_t steps_before = arguments.count("--steps", 0);
+  const double measure_us = 1e6 * arguments.positive("--seconds", kDefaultSeconds);
   require<UsageError>(
       arguments.has("--target") || arguments.has("--fetch") || arguments.has("--gradient"),
       "nothing to time: give --target, --fetch or --gradient");
@@ -78,8 +81,9 @@ void bench(const Arguments& arguments) {
 
   for (int64_t step = 0; step < steps_before; ++step) sess.run(fetches, feeds);
   const Fetch& only = fetches.front();
-  const Timing timing = fetches.size() == 1 ? time_steps([&] { sess.run(only, feeds); })
-                                            : time_steps([&] { sess.run(fetches, feeds); });
+  const Timing timing = fetches.size() == 1
+                            ? time_steps([&] { sess.run(only, feeds); }, measure_us)
+                            : time_steps([&] { sess.run(fetches, feeds); }, measure_us);
 
   if (arguments.has("--profile") || arguments.has("--trace")) {
     const Profile profile = profile_steps(sess, fetches, feeds);
@@ -98,6 +102,7 @@ Command bench_command() {
           cat("Time one run of a model's targets and fetches together\n", kModelHelp),
           request_flags({
               {"--steps", "N", "Run N steps before the warm-up"},
+              {"--seconds", "S", "Measure for this long; by default 1.5"},
               {"--profile", "", "Also print the time of each kernel"},
               {"--trace", "FILE", "Write one step's kernels as a Chrome trace"},
           }),
