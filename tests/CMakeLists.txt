@@ -46,3 +46,17 @@ if(SLUICE_BUILD_KERAS)
 endif()
 sluice_add_tests(control)
 sluice_add_tests(rnn)
+
+# The docs' C++ is compiled and linked into porting_test, which runs the porting guide's.
+if(SLUICE_BUILD_KERAS)
+  include(${PROJECT_SOURCE_DIR}/cmake/doc_snippets.cmake)
+  file(GLOB_RECURSE pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/docs/*.md)
+  file(GLOB readme CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md)
+  set(snippets ${CMAKE_CURRENT_BINARY_DIR}/snippets)
+  sluice_extract_snippets(${snippets} ${readme} ${pages})
+  sluice_add_tests(porting sluice::keras)
+  target_sources(porting_test PRIVATE ${snippets}/pages.cc)
+  target_include_directories(porting_test PRIVATE ${snippets})
+  set_source_files_properties(${snippets}/pages.cc PROPERTIES
+    COMPILE_OPTIONS "-Wno-unused;-Wno-return-type")
+endif()

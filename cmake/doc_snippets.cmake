@@ -1,0 +1,75 @@
+# Turns the ```cpp blocks of Markdown pages into C++ that the tests compile, so the docs can't rot.
+#
+# Each block becomes <folder>/<page>/<heading>.inc, for a test to include, with _2 and so on after a
+# heading's further blocks. <folder>/pages.cc has them all. There, a page is one function in which
+# each block sees the names of those before it, and those of tests/docs/context.h. A block that has
+# a `main` is a whole program, and stands alone.
+
+# Sets `before` and `after` to the parts of `text` around the first `mark`, if there is one.
+function(sluice_cut text mark before after)
+  unset(${before} PARENT_SCOPE)
+  string(FIND "${text}" "${mark}" at)
+  if(at GREATER_EQUAL 0)
+    string(LENGTH "${mark}" length)
+    math(EXPR end "${at} + ${length}")
+    string(SUBSTRING "${text}" 0 ${at} head)
+    string(SUBSTRING "${text}" ${end} -1 tail)
+    set(${before} "${head}" PARENT_SCOPE)
+    set(${after} "${tail}" PARENT_SCOPE)
+  endif()
+endfunction()
+
+# sluice_extract_snippets(folder page.md...)
+function(sluice_extract_snippets folder)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ARGN})
+  set(includes "#include \"docs/context.h\"\n")
+  set(definitions "")
+  foreach(path ${ARGN})
+    cmake_path(GET path STEM page)
+    string(MAKE_C_IDENTIFIER "${page}" page)
+    file(READ ${path} rest)
+    set(passed "")
+    set(names "")
+    set(opening "")
+    set(closing "")
+    while(TRUE)
+      sluice_cut("${rest}" "\n```cpp\n" prose rest)
+      if(NOT DEFINED prose)
+        break()
+      endif()
+      sluice_cut("${rest}" "\n```" code rest)
+      if("\n${prose}" MATCHES ".*\n#+ ([^\n]+)")
+        string(TOLOWER "${CMAKE_MATCH_1}" heading)
+        string(MAKE_C_IDENTIFIER "${heading}" heading)
+      endif()
+      set(name ${heading})
+      set(count 1)
+      while(name IN_LIST names)
+        math(EXPR count "${count} + 1")
+        set(name ${heading}_${count})
+      endwhile()
+      list(APPEND names ${name})
+
+      # The compiler's messages point into the page.
+      string(REGEX REPLACE "[^\n]" "" passed "${passed}${prose}\n\n")
+      string(LENGTH "${passed}." line)
+      string(APPEND passed "${code}\n")
+      string(REGEX MATCHALL "#include [<\"][^\n]*\n" needed "${code}")
+      string(JOIN "" includes "${includes}" ${needed})
+      string(REGEX REPLACE "#include [<\"][^\n]*" "" code "${code}")
+      file(CONFIGURE OUTPUT ${folder}/${page}/${name}.inc
+        CONTENT "#line @line@ \"@path@\"\n@code@\n" @ONLY)
+
+      set(inclusion "{\n#include \"${page}/${name}.inc\"\n")
+      if(code MATCHES "int main\\(")
+        string(APPEND definitions "namespace ${page}_${name} ${inclusion}}\n")
+      else()
+        string(APPEND opening "${inclusion}")
+        string(APPEND closing "}")
+      endif()
+    endwhile()
+    string(APPEND definitions "struct ${page}_page : Context { void compile(); };\n"
+                              "void ${page}_page::compile() {\n${opening}${closing}}\n")
+  endforeach()
+  file(CONFIGURE OUTPUT ${folder}/pages.cc CONTENT "@includes@@definitions@" @ONLY)
+endfunction()
