@@ -140,17 +140,25 @@ class Staging {
 template <class T>
 class Convolution : public Staging<T> {
  public:
-  Convolution(const ConvolutionSpec& spec, const Recipe& recipe, int threads)
+  Convolution(const ConvolutionSpec& spec, const Recipe& recipe, int threads, bool is_packed)
       : Staging<T>(spec, spec.unpool ? ConvolutionSchedule::kInput : ConvolutionSchedule::kOutput,
                    recipe, threads),
         method_(method_for<T>(spec.shape, recipe)),
-        method_scratch_(this->reserve_for(*method_)) {}
+        method_scratch_(this->reserve_for(*method_)),
+        packed_size_(is_packed ? 0 : method_->packed_size()),
+        packed_(this->reserve(packed_size_)) {}
 
-  void operator()(const ConvolutionOperands<T>& operands, T* scratch, Workers& workers) const {
+  void operator()(const ConvolutionOperands<T>& given, T* scratch, Workers& workers) const {
     workers.run(this->schedule_.parts, [&](int part) {
-      this->schedule_.for_each(part, [&](const Assignment& work) {
-        convolve(operands, work, scratch + part * this->part_size_);
-      });
+      T* mine = scratch + part * this->part_size_;
+      ConvolutionOperands<T> operands = given;
+      // A copy for each thread costs less than passing one between their caches.
+      if (packed_size_ > 0) {
+        method_->pack(given.filter, this->schedule_.channels_of(part), mine + packed_);
+        operands.filter = mine + packed_;
+      }
+      this->schedule_.for_each(part,
+                               [&](const Assignment& work) { convolve(operands, work, mine); });
     });
   }
 
@@ -192,6 +200,8 @@ class Convolution : public Staging<T> {
 
   MethodPointer<T> method_;
   int64_t method_scratch_;
+  int64_t packed_size_;
+  int64_t packed_;
 };
 
 template <class T>
@@ -265,8 +275,9 @@ FilterPacking<T> plan_filter_packing(const ConvolutionShape& shape, const Recipe
 
 template <class T>
 Planned<T, ConvolutionOperands<T>> plan_convolution(const ConvolutionSpec& spec,
-                                                    const Recipe& recipe, int threads) {
-  Convolution<T> convolution(spec, recipe, threads);
+                                                    const Recipe& recipe, int threads,
+                                                    bool is_packed) {
+  Convolution<T> convolution(spec, recipe, threads, is_packed);
   return {convolution.scratch_size(), std::move(convolution)};
 }
 
@@ -289,9 +300,10 @@ template void add_shares(const double*, int64_t, int, Range, double*);
 template FilterPacking<float> plan_filter_packing<float>(const ConvolutionShape&, const Recipe&);
 template FilterPacking<double> plan_filter_packing<double>(const ConvolutionShape&, const Recipe&);
 template Planned<float, ConvolutionOperands<float>> plan_convolution<float>(const ConvolutionSpec&,
-                                                                            const Recipe&, int);
+                                                                            const Recipe&, int,
+                                                                            bool);
 template Planned<double, ConvolutionOperands<double>> plan_convolution<double>(
-    const ConvolutionSpec&, const Recipe&, int);
+    const ConvolutionSpec&, const Recipe&, int, bool);
 template Planned<float, FilterGradientOperands<float>> plan_filter_gradient<float>(
     const ConvolutionSpec&, const Recipe&, int);
 template Planned<double, FilterGradientOperands<double>> plan_filter_gradient<double>(

@@ -95,7 +95,7 @@ FilterPacking<T> plan_filter_packing(const ConvolutionShape& shape, const Recipe
 template <class T>
 struct ConvolutionOperands {
   const T* input = nullptr;
-  /// Packed for the recipe.
+
   const T* filter = nullptr;
   /// May be null.
   const T* bias = nullptr;
@@ -124,9 +124,11 @@ struct Planned {
   std::function<void(const Operands&, T* scratch, Workers&)> run{};
 };
 
+/// Unless the filter comes packed for the recipe, each run packs it first.
 template <class T>
 Planned<T, ConvolutionOperands<T>> plan_convolution(const ConvolutionSpec& spec,
-                                                    const Recipe& recipe, int threads);
+                                                    const Recipe& recipe, int threads,
+                                                    bool is_packed);
 template <class T>
 Planned<T, FilterGradientOperands<T>> plan_filter_gradient(const ConvolutionSpec& spec,
                                                            const Recipe& recipe, int threads);

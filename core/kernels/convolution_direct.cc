@@ -9,6 +9,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "sluice/core/kernels/convolution_gradient_tiles-inl.h"
 #include "sluice/core/kernels/convolution_tiles-inl.h"
 
 HWY_BEFORE_NAMESPACE();

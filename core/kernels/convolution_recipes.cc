@@ -14,6 +14,10 @@ constexpr double kStoreCost = 4;
 constexpr double kTransposeCost = 7;
 constexpr double kPoolCost = 4;
 constexpr double kCopyCost = 12;
+// Starting the steps that copy, however little they have to do.
+constexpr double kCopyingStepsCost = 10'000;
+// Finding a pixel of a tile.
+constexpr double kPixelCost = 8;
 // For each vector of a Winograd tile's points.
 constexpr double kTransformCost = 8;
 constexpr double kFilterTransformCost = 14;
@@ -41,6 +45,8 @@ constexpr double kLeastWinogradGain = 10'000;
 // Narrow tiles wait for their loads.
 double tile_cost(int64_t vectors) { return vectors == 1 ? 1.25 : 1.05; }
 
+enum Goal { kResult, kFilterGradient };
+
 class Costs {
  public:
   Costs(const ConvolutionSpec& spec, VectorUnit unit, int threads)
@@ -63,14 +69,19 @@ class Costs {
   double direct() const {
     const double per_vector = taps_ * shape_.in_channels * tile_cost(panel_vectors_) +
                               shape_.window.output_pixels() * (kStoreCost + pool_cost());
-    return per_vector * shape_.batch * out_vectors_;
+    const double per_panel = shape_.window.output_pixels() * kPixelCost;
+    return shape_.batch *
+           (per_vector * out_vectors_ + per_panel * ceil_div(out_vectors_, panel_vectors_));
   }
 
-  double interleaved() const {
+  double interleaved(Goal goal) const {
+    // Its images are many times larger, and often come from the second-level cache.
+    const double slowdown =
+        (goal == kFilterGradient && shape_.in_channels > 4 ? 1.4 : 1) + 1.0 / shape_.out_channels;
     const auto outputs = static_cast<double>(shape_.window.output_pixels() * shape_.out_channels);
     const auto inputs = static_cast<double>(shape_.window.input_pixels() * shape_.in_channels);
     const double per_group =
-        taps_ * shape_.in_channels * shape_.out_channels * tile_cost(shape_.out_channels) +
+        taps_ * shape_.in_channels * shape_.out_channels * slowdown +
         outputs * (kStoreCost + pool_cost()) +
         (inputs + (spec_.pool || spec_.unpool ? outputs / 2 : outputs)) * kTransposeCost;
     return per_group * ceil_div(shape_.batch, lanes_);
@@ -135,8 +146,6 @@ bool can_walk_winners(const ConvolutionSpec& spec, const ConvolutionShape& forwa
          rows.padded_input() <= kMost / columns.padded_input();
 }
 
-enum Goal { kResult, kFilterGradient };
-
 template <class T>
 std::vector<Recipe> recipes_for(Goal goal, const ConvolutionSpec& spec, int threads) {
   const ConvolutionShape& shape = spec.shape;
@@ -147,7 +156,7 @@ std::vector<Recipe> recipes_for(Goal goal, const ConvolutionSpec& spec, int thre
     recipes.push_back({.method = Recipe::kInterleaved,
                        .panel = shape.out_channels,
                        .group = unit.lanes,
-                       .cost = costs.interleaved()});
+                       .cost = costs.interleaved(goal)});
     for (const WinogradForm form : kWinogradForms) {
       if (!suits(form, shape.window)) continue;
       recipes.push_back({.method = Recipe::kWinograd,
@@ -198,8 +207,8 @@ ConvolutionSpec simplest_form(ConvolutionSpec spec) {
 }
 
 double copying_cost(int64_t elements) {
-  return static_cast<double>(elements) * kCopyCost /
-         static_cast<double>(direct_kernels<float>().unit.lanes);
+  return kCopyingStepsCost + static_cast<double>(elements) * kCopyCost /
+                                 static_cast<double>(direct_kernels<float>().unit.lanes);
 }
 
 template <class T>

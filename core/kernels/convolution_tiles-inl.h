@@ -102,7 +102,17 @@ template <class T, bool kInterleaved>
 class TiledConvolution final : public ConvolutionMethod<T> {
  public:
   TiledConvolution(const ConvolutionShape& shape, const Recipe& recipe)
-      : shape_(shape), panel_(recipe.panel) {}
+      : shape_(shape),
+        width_(kInterleaved ? kPanelVectors<T> : recipe.panel),
+        panel_(recipe.panel) {
+    // Tiles read whole vectors straight from the filter as fast, until their columns of it crowd
+    // into too few sets of the second-level cache.
+    constexpr int64_t kLargestInPlace = 512 * 1024;
+    if (!shape.filter_is_transposed && shape.out_channels % kLanes == 0 &&
+        shape.filter_size() <= kLargestInPlace) {
+      panel_ = shape.out_channels;
+    }
+  }
 
   int64_t packed_size() const override {
     if (panel_ == shape_.out_channels && !shape_.filter_is_transposed) return 0;
@@ -126,9 +136,8 @@ class TiledConvolution final : public ConvolutionMethod<T> {
   }
 
   void convolve(const ConvolutionPiece<T>& piece) const override {
-    const int64_t width = kInterleaved ? kPanelVectors<T> : panel_;
-    for (int64_t out = piece.channels.begin; out < piece.channels.end; out += width) {
-      const int64_t count = std::min(width, piece.channels.end - out);
+    for (int64_t out = piece.channels.begin; out < piece.channels.end; out += width_) {
+      const int64_t count = std::min(width_, piece.channels.end - out);
       with_constant<kPanelVectors<T>>(
           ceil_div<int64_t>(count, Role::kChannels),
           [&]<int kVectors>() HWY_ATTR { convolve_columns<kVectors>(piece, out, count); });
@@ -233,188 +242,9 @@ class TiledConvolution final : public ConvolutionMethod<T> {
   }
 
   ConvolutionShape shape_;
-  int64_t panel_;
-};
-
-/// Copies images into the middle of the zeros that `window` implies, and gives the window that
-/// reads the copy.
-template <class T>
-Window copy_with_padding(const Window& window, int64_t images, int64_t depth, const T* from,
-                         T* to) {
-  Window padded = window;
-  for (WindowAxis* axis : {&padded.rows, &padded.columns}) {
-    axis->input = axis->padded_input();
-    axis->padding = 0;
-  }
-  const int64_t row_size = padded.columns.input * depth;
-  const int64_t before = std::min(window.columns.padding * depth, row_size);
-  const int64_t copied = std::min(window.columns.input * depth, row_size - before);
-  for (int64_t image = 0; image < images; ++image) {
-    for (int64_t y = 0; y < padded.rows.input; ++y, to += row_size) {
-      const int64_t row = y - window.rows.padding;
-      if (row < 0 || row >= window.rows.input) {
-        std::fill_n(to, row_size, T{0});
-        continue;
-      }
-      const T* source = from + (image * window.rows.input + row) * window.columns.input * depth;
-      std::fill(std::copy_n(source, copied, std::fill_n(to, before, T{0})), to + row_size, T{0});
-    }
-  }
-  return padded;
-}
-
-/// A tile's rows are some of the filter's taps and input channels, its columns are output channels,
-/// and it sums over pixels. A tile within one tap walks just the pixels where that tap meets the
-/// image. With too few input channels for that, tiles span taps and read a padded copy.
-template <class T, bool kInterleaved>
-class TiledFilterGradient final : public FilterGradientMethod<T> {
- public:
-  TiledFilterGradient(const ConvolutionShape& shape, const Recipe& recipe)
-      : shape_(shape), width_(kInterleaved ? kPanelVectors<T> : recipe.panel) {
-    const int64_t vectors =
-        ceil_div<int64_t>(std::min(width_, shape.out_channels), Role::kChannels);
-    spans_taps_ = shape.in_channels < kMaxTilePixels && shape.in_channels * vectors < 16 &&
-                  shape.window.taps() > 1;
-  }
-
-  int64_t scratch_size(const PieceShape& piece) const override {
-    if (!spans_taps_) return 0;
-    const Window& window = piece.regions.window;
-    const Shape size{piece.images, window.rows.padded_input(), window.columns.padded_input(),
-                     pixel()};
-    return static_cast<int64_t>(byte_size(dtype_of<T>, size) / sizeof(T));
-  }
-
-  void add(const GradientPiece<T>& piece) const override {
-    const Window window = spans_taps_ ? copy_with_padding(piece.regions.window, piece.images,
-                                                          pixel(), piece.input, piece.scratch)
-                                      : piece.regions.window;
-    for (int64_t out = piece.channels.begin; out < piece.channels.end; out += width_) {
-      const int64_t count = std::min(width_, piece.channels.end - out);
-      with_constant<kPanelVectors<T>>(
-          ceil_div<int64_t>(count, Role::kChannels),
-          [&]<int kVectors>() HWY_ATTR { add_columns<kVectors>(piece, window, out, count); });
-    }
-  }
-
- private:
-  using Role = Roles<T, kInterleaved>;
-  static constexpr int kLanes = kTileLanes<T>;
-
-  struct Walk {
-    const GradientPiece<T>& piece;
-    const Window& window;
-    int64_t out;
-    int64_t count;
-    // The output pixels to sum over.
-    Range ys{};
-    Range xs{};
-    // For each row of the tile, what it reads for the first of them.
-    const T* inputs[kMaxTilePixels]{};
-    T* sums = nullptr;
-  };
-
-  struct Stretch {
-    int64_t count;
-    int64_t input_step;
-    int64_t gradient_step;
-  };
-
-  int64_t pixel() const { return shape_.in_channels * Role::kGroup; }
-
-  template <int kVectors>
-  HWY_NOINLINE void add_columns(const GradientPiece<T>& piece, const Window& window, int64_t out,
-                                int64_t count) const {
-    const int64_t ins = shape_.in_channels;
-    const int64_t depth = window.taps() * ins;
-    const int64_t segment = spans_taps_ ? depth : ins;
-    const auto tiles = static_cast<int>(ceil_div<int64_t>(segment, tile_rows(kVectors)));
-    const T* input = spans_taps_ ? piece.scratch : piece.input;
-    Walk walk{piece, window, out, count};
-    for (int64_t start = 0; start < depth; start += segment) {
-      walk.ys = window.rows.outputs_with(start / ins / window.columns.size);
-      walk.xs = window.columns.outputs_with(start / ins % window.columns.size);
-      int64_t in = 0;
-      int64_t tap_x = start / ins % window.columns.size;
-      int64_t tap_y = start / ins / window.columns.size;
-      for (int tile = 0; tile < tiles; ++tile) {
-        const Range rows = Range::share(segment, tile, tiles);
-        for (int64_t row = 0; row < rows.size(); ++row) {
-          const int64_t at = window.rows.position(walk.ys.begin, tap_y) * window.columns.input +
-                             window.columns.position(walk.xs.begin, tap_x);
-          walk.inputs[row] = input + (at * ins + in) * Role::kGroup;
-          if (++in < ins) continue;
-          in = 0;
-          if (++tap_x < window.columns.size) continue;
-          tap_x = 0;
-          ++tap_y;
-        }
-        walk.sums = piece.sums + (start + rows.begin) * shape_.out_channels + out;
-        with_constant<tile_rows(kVectors)>(
-            rows.size(), [&]<int kRows>() HWY_ATTR { multiply<kRows, kVectors>(walk); });
-      }
-    }
-  }
-
-  template <int kRows, int kVectors>
-  HWY_NOINLINE HWY_FLATTEN void multiply(const Walk& walk) const {
-    const WindowAxis& rows = walk.window.rows;
-    const WindowAxis& columns = walk.window.columns;
-    const int64_t gradient_pixel = shape_.out_channels * Role::kGroup;
-    // The inner loop goes along a row, unless the images are single columns.
-    Stretch outer{walk.ys.size(), rows.stride * columns.input * pixel(),
-                  columns.output * gradient_pixel};
-    Stretch inner{walk.xs.size(), columns.stride * pixel(), gradient_pixel};
-    if (inner.count == 1) std::swap(outer, inner);
-    const FirstLanes<T> last{walk.count * Role::kGroup - (kVectors - 1) * kLanes};
-    const T* inputs[kRows];
-    SLUICE_UNROLL
-    for (int row = 0; row < kRows; ++row) inputs[row] = walk.inputs[row];
-
-    Tile<T, kRows, kVectors> tile;
-    const auto add_pixels = [&](auto last_lanes) HWY_ATTR {
-      for (int64_t image = 0; image < walk.piece.images; ++image) {
-        const int64_t first =
-            (image * rows.output + walk.ys.begin) * columns.output + walk.xs.begin;
-        for (int64_t i = 0; i < outer.count; ++i) {
-          const T* gradient = walk.piece.gradient + first * gradient_pixel +
-                              walk.out * Role::kGroup + i * outer.gradient_step;
-          int64_t at = image * rows.input * columns.input * pixel() + i * outer.input_step;
-          const int64_t end = at + inner.count * inner.input_step;
-          for (; at != end; at += inner.input_step, gradient += inner.gradient_step) {
-            add_outer_product(
-                tile, [&](int row) HWY_ATTR { return Role::image(inputs[row] + at); },
-                [&](int v) HWY_ATTR {
-                  return v + 1 < kVectors ? AllLanes<T>().load(gradient + v * kLanes)
-                                          : last_lanes.load(gradient + v * kLanes);
-                });
-          }
-        }
-      }
-    };
-    // A masked load costs nothing more on AVX-512, so there one loop serves.
-    if (kInterleaved || (HWY_TARGET > HWY_AVX3 && last.count == kLanes)) {
-      add_pixels(AllLanes<T>());
-    } else {
-      add_pixels(last);
-    }
-
-    const bool is_first = walk.piece.is_first;
-    if constexpr (kInterleaved) {
-      tile.for_each([&](VectorOf<T>& lanes, int row, int column) HWY_ATTR {
-        T& sum = walk.sums[row * shape_.out_channels + column / kLanes];
-        sum = (is_first ? 0 : sum) + hn::GetLane(hn::SumOfLanes(hn::ScalableTag<T>(), lanes));
-      });
-    } else {
-      if (!is_first) tile.add(walk.sums, shape_.out_channels, walk.count);
-      tile.store(walk.sums, shape_.out_channels, walk.count);
-    }
-  }
-
-  ConvolutionShape shape_;
-  // The output channels of a tile.
+  // The output channels of a tile, and of a row of the packed filter.
   int64_t width_;
-  bool spans_taps_;
+  int64_t panel_;
 };
 
 }  // namespace sluice::kernels::HWY_NAMESPACE

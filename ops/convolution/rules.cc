@@ -48,7 +48,54 @@ bool sums_each_channel(const Step& step) {
   return (axes & 0b0110U) == 0b0110U;
 }
 
+bool is_rectangle_of(const Shape& inner, const Shape& images) {
+  return inner[0] == images[0] && inner[3] == images[3] && inner.num_elements() > 0;
+}
+
+// If `images` are other images with zeros around them, turns to those and widens the padding.
+bool look_behind_padding(Value*& images, kernels::Window& window) {
+  const Step* pad = images->made_by("Pad");
+  if (pad == nullptr || !pad->inputs[1]->is_constant()) return false;
+  const Shape& inner = pad->inputs[0]->shape;
+  if (!is_rectangle_of(inner, images->shape)) return false;
+  const std::vector<int64_t> zeros = pad->inputs[1]->value.to_vector<int64_t>();
+  window.rows = window.rows.crop({zeros[2], zeros[2] + inner[1]}, {0, window.rows.output});
+  window.columns = window.columns.crop({zeros[4], zeros[4] + inner[2]}, {0, window.columns.output});
+  images = pad->inputs[0];
+  return true;
+}
+
+// If only a rectangle of `images` is used, as by a padding's gradient, turns to that.
+bool look_past_crop(Value*& images, kernels::Window& window) {
+  const Step* slice = images->sole_user();
+  if (slice == nullptr || !slice->is("Slice") || !slice->inputs[1]->is_constant()) return false;
+  const Shape& inner = slice->output()->shape;
+  if (!is_rectangle_of(inner, images->shape)) return false;
+  const std::vector<int64_t> begin = slice->inputs[1]->value.to_vector<int64_t>();
+  window.rows = window.rows.crop({0, window.rows.input}, {begin[1], begin[1] + inner[1]});
+  window.columns = window.columns.crop({0, window.columns.input}, {begin[2], begin[2] + inner[2]});
+  images = slice->output();
+  return true;
+}
+
 }  // namespace
+
+// Models often pad in a step of their own, which costs a copy and multiplies on the zeros.
+bool absorb_padding(Flow& flow, Step& convolution) {
+  ConvolutionStep step = ConvolutionStep::of(convolution);
+  Value* result = convolution.output();
+  const bool absorbs = step.transposed ? look_past_crop(result, step.window)
+                                       : look_behind_padding(step.input, step.window);
+  if (absorbs) flow.replace(result, step.add_to(flow)[0]);
+  return absorbs;
+}
+
+bool absorb_padding_in_filter_gradient(Flow& flow, Step& gradient) {
+  FilterGradientStep step{gradient.inputs[0], gradient.inputs[1], window_in(gradient.attrs)};
+  if (!look_behind_padding(step.input, step.window)) return false;
+  flow.replace(gradient.output(), step.add_to(flow));
+  return true;
+}
 
 // A pool whose winners a gradient wants gives the pooled values too.
 bool share_max_pool(Flow& flow, Step& pool) {

@@ -46,24 +46,20 @@ Kernel bind_convolution(const Binding& b) {
   const bool is_packed = b.attrs().contains("recipe");
   const Recipe recipe =
       is_packed ? recipe_in(b.attrs()) : kernels::convolution_recipes<T>(spec, b.threads()).front();
-  const auto packing =
-      is_packed ? kernels::FilterPacking<T>{} : kernels::plan_filter_packing<T>(spec.shape, recipe);
-  const auto convolution = kernels::plan_convolution<T>(spec, recipe, b.threads());
+  const auto convolution = kernels::plan_convolution<T>(spec, recipe, b.threads(), is_packed);
   const bool has_bias = b.attr<bool>("bias");
   const int winners = spec.unpool ? b.num_inputs() - 1 : 0;
   const bool keeps_winners = b.num_outputs() > 1;
   return {[=](const KernelArgs& args) {
-            T* packed = args.scratch<T>() + convolution.scratch_size;
-            if (packing.size > 0) packing.run(args.in<T>(1), packed, args.workers);
             convolution.run({.input = args.in<T>(0),
-                             .filter = packing.size > 0 ? packed : args.in<T>(1),
+                             .filter = args.in<T>(1),
                              .bias = has_bias ? args.in<T>(2) : nullptr,
                              .input_winners = winners > 0 ? args.in<T>(winners) : nullptr,
                              .output = args.out<T>(),
                              .output_winners = keeps_winners ? args.out<T>(1) : nullptr},
                             args.scratch<T>(), args.workers);
           },
-          (convolution.scratch_size + packing.size) * sizeof(T)};
+          convolution.scratch_size * sizeof(T)};
 }
 
 // Unless a slice for each thread would leave groups of examples much emptier. The kernel then does
@@ -93,6 +89,7 @@ template <class T>
 bool split_off_packing(Flow& flow, Step& step) {
   if (step.attrs.contains("recipe")) return false;
   const ConvolutionSpec spec = spec_of(flow.binding(step));
+  if (spec.shape.batch == 1 && !step.inputs[1]->is_constant()) return false;
   const Recipe recipe = kernels::convolution_recipes<T>(spec, flow.device().threads).front();
   const Attrs attrs = step.attrs.with(
       {{"recipe", std::vector<int64_t>{recipe.method, recipe.panel, recipe.points, recipe.group}}});
@@ -199,7 +196,10 @@ void add_convolution_steps(OpTable& table) {
       .bind = by_dtype(bind_convolution<float>, bind_convolution<double>),
       .splits = split_convolution,
       .multiply_adds = multiply_adds,
-      .simplify = remove_stride,
+      .simplify =
+          [](Flow& flow, Step& step) {
+            return absorb_padding(flow, step) || remove_stride(flow, step);
+          },
       .fuse = fuse_convolution,
       .prepare =
           [](Flow& flow, Step& step) {
@@ -220,7 +220,11 @@ void add_convolution_steps(OpTable& table) {
       .bind = by_dtype(bind_filter_gradient<float>, bind_filter_gradient<double>),
       .splits = split_filter_gradient,
       .multiply_adds = multiply_adds,
-      .simplify = remove_stride_from_filter_gradient,
+      .simplify =
+          [](Flow& flow, Step& step) {
+            return absorb_padding_in_filter_gradient(flow, step) ||
+                   remove_stride_from_filter_gradient(flow, step);
+          },
       .fuse = fuse_filter_gradient,
   });
 }

@@ -50,6 +50,8 @@ void add_convolution_steps(OpTable& table);
 void add_depthwise_steps(OpTable& table);
 
 // Rules, for `_Convolution`, `_FilterGradient`, `_MaxPool` and `_Unpool`.
+bool absorb_padding(Flow& flow, Step& convolution);
+bool absorb_padding_in_filter_gradient(Flow& flow, Step& gradient);
 bool remove_stride(Flow& flow, Step& convolution);
 bool remove_stride_from_filter_gradient(Flow& flow, Step& gradient);
 bool fuse_convolution(Flow& flow, Step& convolution);

@@ -138,9 +138,11 @@ class Checker {
     for (const Recipe& recipe : kernels::convolution_recipes<T>(spec, workers_.count())) {
       CAPTURE(recipe.method, recipe.points, spec.shape.filter_is_transposed);
       const auto packing = kernels::plan_filter_packing<T>(spec.shape, recipe);
-      Array packed = packing.size > 0 ? poisoned<T>({packing.size}) : filter_;
-      if (packing.size > 0) packing.run(filter_.data<T>(), packed.data<T>(), workers_);
-      const auto convolution = kernels::plan_convolution<T>(spec, recipe, workers_.count());
+      const bool is_packed = packing.size > 0 && spec.shape.batch > 1;
+      Array packed = is_packed ? poisoned<T>({packing.size}) : filter_;
+      if (is_packed) packing.run(filter_.data<T>(), packed.data<T>(), workers_);
+      const auto convolution =
+          kernels::plan_convolution<T>(spec, recipe, workers_.count(), is_packed);
       Array scratch = poisoned<T>({convolution.scratch_size});
       Array output = poisoned<T>(expected.shape());
       convolution.run(

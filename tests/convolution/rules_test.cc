@@ -5,6 +5,7 @@
 
 #include "sluice/graph/gradients.h"
 #include "sluice/ops/activations.h"
+#include "sluice/ops/array.h"
 #include "sluice/ops/basic.h"
 #include "sluice/ops/convolution.h"
 #include "sluice/ops/math.h"
@@ -117,6 +118,26 @@ TEST_CASE("strided convolutions that are regrouped give the same results") {
       check_close(session.run(tensor, feeds), Session({.rewrites = false}).run(tensor, feeds),
                   1e-3);
       CHECK(session.profile({tensor}, feeds).size() > 2);
+    }
+  }
+}
+
+TEST_CASE("a convolution takes over the padding before it") {
+  for (const int64_t stride : {1, 2}) {
+    const Tensor x = placeholder(float32, {2, 6, 5, 3});
+    const Tensor w = placeholder(float32, {3, 4, 3, 5});
+    const Tensor y = nn::conv2d(pad(x, {{0, 0}, {4, 1}, {0, 3}, {0, 0}}), w, stride, "SAME");
+    std::vector<Tensor> results = gradients(y, {x, w}, {.grad_ys = y});
+    results.push_back(y);
+    const FeedDict feeds{{x, random_array(float32, x.shape(), 1)},
+                         {w, random_array(float32, w.shape(), 2)}};
+    Session session;
+    const auto plain = Session({.rewrites = false}).run(results, feeds);
+    const auto fused = session.run(results, feeds);
+    for (size_t i = 0; i < results.size(); ++i) check_close(fused[i], plain[i], 1e-4);
+    for (const KernelTime& step : session.profile({results[0], results[1]}, feeds)) {
+      CAPTURE(step.op, step.signature);
+      CHECK((step.op != "Pad" && step.op != "Slice"));
     }
   }
 }
