@@ -12,7 +12,6 @@
 #include "sluice/session/plan_drawing.h"
 #include "sluice/session/runtime/function.h"
 #include "sluice/session/runtime/profiler.h"
-#include "sluice/session/variable_store.h"
 
 namespace sluice {
 namespace {
@@ -55,6 +54,8 @@ struct Signature {
   std::vector<int> used_feeds;
   std::vector<Array*> variables;
   Function function;
+  // Its plans are bounded by their own cache.
+  static constexpr size_t bytes = 0;
 };
 
 }  // namespace
@@ -94,9 +95,9 @@ class Session::Engine {
     std::unique_lock<std::shared_mutex> writing;
     std::shared_lock<std::shared_mutex> reading;
     if (!program.updates.empty()) {
-      writing = variables.lock_for_writing();
+      writing = variables().lock_for_writing();
     } else if (!signature->variables.empty()) {
-      reading = variables.lock_for_reading();
+      reading = variables().lock_for_reading();
     }
     size_t num_values = program.results.size();
     signature->function.run(arguments, results.first(num_values), state, plans_used);
@@ -120,8 +121,10 @@ class Session::Engine {
     fail("'", node.name, "'", node.made_at(), " belongs to another graph than this session's");
   }
 
+  VariableStore& variables() { return runtime_.variables; }
+
   const Graph graph;
-  VariableStore variables;
+
   Counters counters;
 
  private:
@@ -154,7 +157,7 @@ class Session::Engine {
       CompiledRun run = compile_run(all.first(fetches.size()), all.last(feeds.size()));
       std::vector<Array*> slots;
       for (const Program::Parameter& parameter : run.program.parameters) {
-        if (parameter.variable != nullptr) slots.push_back(&variables.slot(*parameter.variable));
+        if (parameter.variable != nullptr) slots.push_back(&variables().slot(*parameter.variable));
       }
       return std::shared_ptr<const Signature>(
           new Signature{key, fetches.size(), std::move(run.used_feeds), std::move(slots),
@@ -192,17 +195,17 @@ void Session::load(const Variable& variable, const Array& value) {
 }
 
 void Session::read_state(const std::function<void(const SessionState&)>& reader) const {
-  const auto lock = engine().variables.lock_for_reading();
-  reader({engine().variables.values(), engine().counters.values()});
+  const auto lock = engine().variables().lock_for_reading();
+  reader({engine().variables().values(), engine().counters.values()});
 }
 
 void Session::write_state(SessionState state) {
   std::vector<std::pair<Array*, Array>> changes;
   for (const auto& [name, value] : state.variables) {
     Node& variable = engine().variable_named(name);
-    changes.emplace_back(&engine().variables.slot(variable), fit(value, {&variable, 0}, "set"));
+    changes.emplace_back(&engine().variables().slot(variable), fit(value, {&variable, 0}, "set"));
   }
-  const auto lock = engine().variables.lock_for_writing();
+  const auto lock = engine().variables().lock_for_writing();
   for (auto& [slot, value] : changes) *slot = std::move(value);
   for (const auto& [name, position] : state.counters) engine().counters[name] = position;
 }

@@ -69,6 +69,7 @@ class Compiler {
       program().parameters.push_back({.target = use.outputs[0], .variable = node});
       if (use.latest != use.outputs[0]) program().updates.push_back({parameter, use.latest});
     }
+    program().is_read_only = program().updates.empty();
     return std::move(run_);
   }
 

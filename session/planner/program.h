@@ -90,6 +90,8 @@ struct Program {
 
   /// Whether to try to unroll loops and resolve containers while planning.
   bool may_unroll = true;
+  /// Whether the whole run, in all its stages, leaves the variables as they are.
+  bool is_read_only = false;
   int num_registers = 0;
   std::vector<Parameter> parameters;
   std::vector<Preset> presets;

@@ -16,6 +16,7 @@ class Cutter {
       if (state.is_awaited && state.kind == RegisterState::kKnown) keyed_.insert(state.value);
     }
     head().num_registers = tail().num_registers = program.num_registers;
+    head().is_read_only = tail().is_read_only = program.is_read_only;
     head().parameters = tail().parameters = program.parameters;
     head().presets = tail().presets = program.presets;
     tail().results = program.results;

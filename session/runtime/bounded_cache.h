@@ -19,7 +19,9 @@ inline uint64_t mix_hash(uint64_t hash, uint64_t word) {
 template <class Entry>
 class BoundedCache {
  public:
-  explicit BoundedCache(size_t capacity) : capacity_(capacity) {}
+  /// Each entry says in `bytes` how much memory it holds.
+  explicit BoundedCache(size_t capacity, size_t most_bytes = SIZE_MAX)
+      : capacity_(capacity), most_bytes_(most_bytes) {}
 
   /// `make` runs without the lock, so that planning one run holds up no other.
   template <class Matches, class Make>
@@ -34,9 +36,13 @@ class BoundedCache {
     lock.unlock();
     std::shared_ptr<const Entry> entry = make();
     lock.lock();
-    Slot& slot = slots_.size() < capacity_ ? slots_.emplace_back()
-                                           : *std::ranges::min_element(slots_, {}, &Slot::last_use);
-    slot = {hash, ++clock_, entry};
+    slots_.push_back({hash, ++clock_, entry});
+    bytes_ += entry->bytes;
+    while (slots_.size() > capacity_ || (bytes_ > most_bytes_ && slots_.size() > kFewestKept)) {
+      const auto oldest = std::ranges::min_element(slots_, {}, &Slot::last_use);
+      bytes_ -= oldest->entry->bytes;
+      slots_.erase(oldest);
+    }
     return entry;
   }
 
@@ -47,7 +53,11 @@ class BoundedCache {
     std::shared_ptr<const Entry> entry;
   };
 
+  static constexpr size_t kFewestKept = 2;
+
   size_t capacity_;
+  size_t most_bytes_;
+  size_t bytes_ = 0;
   std::mutex mutex_;
   uint64_t clock_ = 0;
   std::vector<Slot> slots_;

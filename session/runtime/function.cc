@@ -1,7 +1,12 @@
 #include "sluice/session/runtime/function.h"
 
+#include <absl/container/flat_hash_set.h>
+#include <absl/container/inlined_vector.h>
+
 #include <optional>
 
+#include "sluice/core/memory.h"
+#include "sluice/session/planner/hoisting.h"
 #include "sluice/session/planner/rewrite.h"
 #include "sluice/session/planner/schedule.h"
 #include "sluice/session/planner/slicing.h"
@@ -10,6 +15,19 @@ namespace sluice {
 namespace {
 
 constexpr size_t kMostPlans = 128;
+constexpr size_t kMostBytesInPlans = size_t{1} << 30;
+
+size_t folded_bytes(const Plan& plan, const Program& program) {
+  absl::flat_hash_set<const std::byte*> in_graph;
+  for (const Instruction& instruction : program.instructions) {
+    for (const TensorInfo& output : instruction.node->outputs)
+      in_graph.insert(output.value.bytes());
+  }
+  size_t bytes = 0;
+  for (const Array& constant : plan.constants)
+    bytes += in_graph.contains(constant.bytes()) ? 0 : constant.nbytes();
+  return bytes;
+}
 
 }  // namespace
 
@@ -19,10 +37,21 @@ struct Function::Specialization {
   std::shared_ptr<const Plan> plan;
   std::unique_ptr<const Function> head;
   std::unique_ptr<const Function> tail;
+
+  // If set, the plan takes this one's results after its own arguments.
+  std::shared_ptr<const Plan> preparation;
+  mutable std::mutex preparing;
+  mutable std::vector<Array> prepared;
+  mutable std::atomic<uint64_t> prepared_version = 0;
+
+  // What it holds beyond the graph's own constants.
+  size_t bytes = 0;
 };
 
 Function::Function(Program program, Runtime& runtime)
-    : program_(std::move(program)), runtime_(runtime), specializations_(kMostPlans) {}
+    : program_(std::move(program)),
+      runtime_(runtime),
+      specializations_(kMostPlans, kMostBytesInPlans) {}
 
 Function::~Function() = default;
 
@@ -65,18 +94,32 @@ std::shared_ptr<const Function::Specialization> Function::specialize(
     made->tail = std::make_unique<Function>(std::move(stages->tail), runtime_);
     return made;
   }
-  auto& [flow, updated_arguments, skipped_results] = std::get<Traced>(outcome);
-  if (options.rewrites) {
-    rewrite(flow);
-    slice_rows(flow, options);
-  }
-  auto plan = std::make_shared<Plan>(schedule(flow, updated_arguments, options));
-  for (int i = 0; i < std::ssize(skipped_results); ++i) {
-    if (skipped_results[i])
-      plan->result_outputs.insert(plan->result_outputs.begin() + i, Plan::kSkipped);
-  }
-  made->plan = std::move(plan);
+  make_plans(std::get<Traced>(outcome), *made);
   return made;
+}
+
+void Function::make_plans(Traced& traced, Specialization& made) const {
+  const PlanOptions& options = runtime_.options;
+  Flow& flow = traced.flow;
+  if (options.rewrites) rewrite(flow);
+  if (options.rewrites && program_.is_read_only) {
+    std::vector<bool> is_variable;
+    for (const Program::Parameter& parameter : program_.parameters)
+      is_variable.push_back(parameter.variable != nullptr);
+    if (std::optional<Flow> hoisted = hoist_weight_preparation(flow, is_variable)) {
+      made.preparation = std::make_shared<Plan>(schedule(*hoisted, {}, options));
+      for (const Value* result : hoisted->results())
+        made.bytes += byte_size(result->dtype, result->shape);
+    }
+  }
+  if (options.rewrites) slice_rows(flow, options);
+  auto plan = std::make_shared<Plan>(schedule(flow, traced.updated_arguments, options));
+  for (int i = 0; i < std::ssize(traced.skipped_results); ++i) {
+    if (!traced.skipped_results[i]) continue;
+    plan->result_outputs.insert(plan->result_outputs.begin() + i, Plan::kSkipped);
+  }
+  made.bytes += folded_bytes(*plan, program_);
+  made.plan = std::move(plan);
 }
 
 void Function::run(std::span<Array* const> arguments, std::span<Array> results, RunState& state,
@@ -96,8 +139,33 @@ void Function::run(std::span<Array* const> arguments, std::span<Array> results, 
     }
     current = current->tail->find(arguments);
   }
-  if (plans_used != nullptr) return plans_used->push_back(current->plan);
-  run_plan(*current->plan, arguments, results, state);
+  if (plans_used != nullptr) {
+    if (current->preparation != nullptr) plans_used->push_back(current->preparation);
+    plans_used->push_back(current->plan);
+  } else if (current->preparation != nullptr) {
+    absl::InlinedVector<Array*, 64> all(arguments.begin(), arguments.end());
+    for (Array& weights : prepared_weights(*current, arguments, state)) all.push_back(&weights);
+    run_plan(*current->plan, all, results, state);
+  } else {
+    run_plan(*current->plan, arguments, results, state);
+  }
+}
+
+// The caller holds the variables' lock, so all concurrent runs see one version, and none is still
+// using the arrays of an earlier one.
+std::vector<Array>& Function::prepared_weights(const Specialization& specialization,
+                                               std::span<Array* const> arguments,
+                                               RunState& state) const {
+  const uint64_t version = runtime_.variables.version();
+  if (specialization.prepared_version != version) {
+    const std::lock_guard lock(specialization.preparing);
+    if (specialization.prepared_version != version) {
+      specialization.prepared.assign(specialization.preparation->result_outputs.size(), {});
+      run_plan(*specialization.preparation, arguments, specialization.prepared, state);
+      specialization.prepared_version = version;
+    }
+  }
+  return specialization.prepared;
 }
 
 void Function::run_plan(const Plan& plan, std::span<Array* const> arguments,

@@ -9,6 +9,7 @@
 #include "sluice/session/runtime/arena_pool.h"
 #include "sluice/session/runtime/bounded_cache.h"
 #include "sluice/session/runtime/plan.h"
+#include "sluice/session/runtime/variable_store.h"
 
 namespace sluice {
 
@@ -21,6 +22,7 @@ struct Runtime {
   PlanOptions options;
   Workers workers;
   ArenaPool arenas;
+  VariableStore variables;
 };
 
 /// A program and its plans: one for each set of argument shapes, made when it is first needed.
@@ -41,6 +43,9 @@ class Function {
 
   std::shared_ptr<const Specialization> find(std::span<Array* const> arguments) const;
   std::shared_ptr<const Specialization> specialize(std::span<Array* const> arguments) const;
+  void make_plans(Traced& traced, Specialization& made) const;
+  std::vector<Array>& prepared_weights(const Specialization& specialization,
+                                       std::span<Array* const> arguments, RunState& state) const;
   void run_plan(const Plan& plan, std::span<Array* const> arguments, std::span<Array> results,
                 RunState& state) const;
 

@@ -7,6 +7,7 @@
 #include "sluice/ops/array.h"
 #include "sluice/ops/basic.h"
 #include "sluice/ops/math.h"
+#include "sluice/ops/matmul.h"
 #include "sluice/ops/reductions.h"
 #include "support/testing.h"
 
@@ -103,6 +104,21 @@ TEST_CASE("A run that fails changes no variable, and the session goes on") {
   check_error([&] { sess.run({increment, picked}, {{index, 41}}); }, {"41"});
   check_error([&] { sess.run({increment, huge}, {{index, 1 << 20}}); }, {"huge", "limit"});
   check_close(sess.run({increment, picked}, {{index, 1}})[0], 1);
+}
+
+TEST_CASE("Work on variables alone is kept until one of them changes") {
+  const auto x = tf::placeholder(tf::float32, {2, 2});
+  const tf::Variable w({{1.0, 2.0}, {3.0, 4.0}});
+  const auto y = tf::matmul(x, tf::square(w));
+  const tf::FeedDict identity{{x, {{1, 0}, {0, 1}}}};
+  tf::Session sess;
+  sess.run(w.initializer());
+  CHECK(sess.profile({y}, identity).size() == 2);
+  CHECK(sess.profile({y}, identity).size() == 1);
+  sess.run(tf::assign_add(w, w));
+  check_close(sess.run(y, identity), {{4, 16}, {36, 64}});
+  w.load({{0, 1}, {1, 0}}, sess);
+  check_close(sess.run(y, identity), {{0, 1}, {1, 0}});
 }
 
 TEST_CASE("More batch sizes than the cache holds") {

@@ -1,4 +1,4 @@
-#include "sluice/session/variable_store.h"
+#include "sluice/session/runtime/variable_store.h"
 
 namespace sluice {
 

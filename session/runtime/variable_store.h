@@ -23,13 +23,19 @@ class VariableStore {
   }
   std::unique_lock<std::shared_mutex> lock_for_writing() {
     const std::lock_guard turn(turnstile_);
-    return std::unique_lock(values_mutex_);
+    std::unique_lock lock(values_mutex_);
+    ++version_;
+    return lock;
   }
+
+  /// Changes whenever a variable may have, and is never 0. Hold a lock.
+  uint64_t version() const { return version_; }
 
  private:
   // Whoever waits holds the turnstile, so that overlapping readers can't starve a writer.
   mutable std::mutex turnstile_;
   mutable std::shared_mutex values_mutex_;
+  uint64_t version_ = 1;
   mutable std::mutex slots_mutex_;
   std::map<std::string, Array> slots_;
 };
