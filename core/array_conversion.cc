@@ -3,6 +3,7 @@
 
 #include "sluice/core/array.h"
 #include "sluice/core/errors.h"
+#include "sluice/core/kernels/elementwise.h"
 
 namespace sluice {
 namespace {
@@ -30,12 +31,8 @@ Array Array::astype(DType dtype) const {
   if (dtype == dtype_) return *this;
   require_numbers(dtype_, dtype);
   Array result = empty(dtype, shape_);
-  visit_numbers_and_bool(dtype_, [&]<class From>() {
-    visit_numbers_and_bool(dtype, [&]<class To>() {
-      std::transform(data<From>(), data<From>() + size_, result.data<To>(),
-                     [](From value) { return static_cast<To>(value); });
-    });
-  });
+  const void* source = bytes();
+  kernels::cast_loop(dtype_, dtype)(&source, result.bytes(), size_, 0);
   return result;
 }
 

@@ -1,21 +1,18 @@
 #include "sluice/session/plan_drawing.h"
 
-#include <absl/strings/str_replace.h>
+#include "sluice/graph/formats/graphviz.h"
 
 namespace sluice {
 namespace {
-
-std::string escaped(const std::string& text) {
-  return absl::StrReplaceAll(text, {{"\\", "\\\\"}, {"\"", "\\\""}, {"&", "&amp;"}});
-}
 
 void draw(const Plan& plan, const std::string& prefix, std::string& dot) {
   for (size_t i = 0; i < plan.descriptions.size(); ++i) {
     const Plan::Description& task = plan.descriptions[i];
     const std::string id = cat(prefix, "_", i);
-    const std::string name = task.origin != nullptr ? escaped(task.origin->name) : "";
+    const std::string name = task.origin != nullptr ? task.origin->name : "";
     const std::string box =
-        cat("  ", id, " [label=\"", escaped(task.op), "\\n", name, "\\n", task.signature, "\"];\n");
+        cat("  ", id, " [label=", graphviz_quote(cat(task.op, '\n', name, '\n', task.signature)),
+            "];\n");
     if (task.parts.empty()) {
       dot += box;
     } else {
