@@ -117,6 +117,9 @@ void reshape_gradient(Backward& b) {
 bool simplify_reshape(Flow& flow, Step& step) {
   if (drop_if_same_shape(flow, step)) return true;
   const Step* inner = step.inputs[0]->producer;
+  if (inner && inner->is("Fill")) {
+    return replace_output(flow, step, add_fill(flow, step.output()->shape, inner->inputs[1]));
+  }
   return inner && inner->def->has(kReshapes) &&
          replace_output(flow, step, flow.reshape(inner->inputs[0], step.output()->shape));
 }

@@ -97,10 +97,6 @@ Value* slice_of_concat(Flow& flow, const Step& maker, Ints begin, const Shape& s
   return nullptr;
 }
 
-Value* add_fill(Flow& flow, const Shape& shape, Value* element) {
-  return flow.add("Fill", {flow.constant(shape.as_list()), element});
-}
-
 Value* slice_of_pad(Flow& flow, const Step& maker, Ints begin, const Shape& size) {
   const Ints paddings = constant_ints(maker, 1);
   Value* inner = maker.inputs[0];

@@ -183,6 +183,10 @@ Value* add_slice(Flow& flow, Value* input, int axis, int64_t begin, int64_t size
   return add_slice(flow, input, corner, sizes);
 }
 
+Value* add_fill(Flow& flow, const Shape& shape, Value* element) {
+  return flow.add("Fill", {flow.constant(shape.as_list()), element});
+}
+
 Value* add_concat(Flow& flow, std::vector<Value*> pieces, int axis) {
   if (pieces.size() == 1) return pieces[0];
   pieces.push_back(flow.constant(axis));

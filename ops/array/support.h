@@ -83,6 +83,7 @@ std::vector<RowSplit> split_rows_if(bool possible, const Binding& c,
 Value* add_slice(Flow& flow, Value* input, const Ints& begin, const Shape& size);
 /// `size` elements along one axis, from `begin` on.
 Value* add_slice(Flow& flow, Value* input, int axis, int64_t begin, int64_t size);
+Value* add_fill(Flow& flow, const Shape& shape, Value* element);
 Value* add_concat(Flow& flow, std::vector<Value*> pieces, int axis);
 Value* add_transpose(Flow& flow, Value* input, const Ints& perm);
 /// Zeros around `input`, which lands at `begin` in a tensor of the shape `padded`.

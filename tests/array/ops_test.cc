@@ -8,6 +8,7 @@
 #include "sluice/ops/basic.h"
 #include "sluice/ops/image.h"
 #include "sluice/ops/math.h"
+#include "sluice/session/session.h"
 #include "support/testing.h"
 
 using namespace sluice;
@@ -118,6 +119,30 @@ TEST_CASE("cutting and joining") {
   check_close(stack(unstack(x), 1), {{0, 3}, {1, 4}, {2, 5}});
   check_close(stack({held("a"), "b"}), {"a", "b"});
   check_close(add_op("ConcatOffset", {1, held({2, 3}), held({2, 5})}).output(1), {0, 3});
+}
+
+TEST_CASE("every box of a transpose, a pad or a fill is cut as it is without rewrites") {
+  const Tensor x = held(random_array(float32, {2, 3, 2}));
+  const Tensor layers = stack({x[0], x[1], -x[0]});
+  std::vector<Tensor> boxes{transpose(layers, {1, 0, 2}), transpose(layers, {1, 2, 0}),
+                            transpose(concat({x, -x}, -1), {2, 0, 1})};
+  for (const Tensor& whole :
+       {transpose(x, {1, 0, 2}), transpose(x, {1, 2, 0}), boxes[1], pad(x[0], {{1, 1}, {2, 0}}),
+        reshape(fill({3, 4}, x[{0, 0, 0}]), {4, 3})}) {
+    for (int begin = 0; begin < whole.shape()[0]; ++begin) {
+      for (int end = begin; end <= whole.shape()[0]; ++end) {
+        for (const Slice& columns : {Slice{}, Slice{1}, Slice{0, 1}}) {
+          boxes.push_back(whole[{Slice{begin, end}, columns}]);
+        }
+      }
+    }
+  }
+  Session rewriting;
+  Session plain(ConfigProto{.rewrites = false});
+  for (Session* each : {&rewriting, &plain}) each->run(global_variables_initializer());
+  const std::vector<Array> actual = rewriting.run(boxes);
+  const std::vector<Array> expected = plain.run(boxes);
+  for (size_t i = 0; i < boxes.size(); ++i) check_close(actual[i], expected[i], 0);
 }
 
 TEST_CASE("borders and bands") {
