@@ -59,18 +59,22 @@ static void train_and_write() {
   };
   rnn::MultiRNNCell cell({layer(), layer()});
   auto initial_state = cell.zero_state(tf::shape(x)[0]);
-  auto letters = tf::nn::embedding_lookup(tf::get_variable("embedding", {alphabet, 16}), x);
+  tf::Variable embedding(tf::random_normal({alphabet, 16}), {.name = "embedding"});
+  auto letters = tf::nn::embedding_lookup(embedding, x);
   auto [outputs, final_state] =
       tf::nn::dynamic_rnn(cell, letters, {.initial_state = initial_state});
   auto logits = tf::layers::dense(outputs, alphabet);
   auto loss = tf::losses::sparse_softmax_cross_entropy(y, logits);
   auto next_letter = tf::multinomial(logits[{tf::all, -1}], 1);
 
+  auto global_step = tf::train::get_or_create_global_step();
+  auto rate = tf::train::exponential_decay(0.01, global_step, steps, 0.2);
   auto variables = tf::trainable_variables();
   auto [gradients, norm] = tf::clip_by_global_norm(tf::gradients(loss, variables), 5);
   tf::train::GradsAndVars clipped;
   for (size_t i = 0; i < variables.size(); ++i) clipped.emplace_back(gradients[i], variables[i]);
-  auto train = tf::train::AdamOptimizer(0.01).apply_gradients(clipped);
+  auto train = tf::train::AdamOptimizer(rate, {.beta2 = 0.99})
+                   .apply_gradients(clipped, {.global_step = global_step});
 
   tf::Session sess;
   sess.run(tf::global_variables_initializer());
@@ -88,8 +92,11 @@ static void train_and_write() {
     if (step % 100 == 0) progress.report(step, "loss", cost.item<float>());
   }
 
+  // The network has seen little of the zero state, so it first reads two sentences.
+  const std::string prompt = sentences[0] + '\n' + sentences[1];
+  state = sess.run(final_state,
+                   {{x, tf::Array(std::vector<int>(prompt.begin(), prompt.end()), {1, -1})}});
   tf::Array letter = {{int{'\n'}}};
-  state = sess.run(initial_state, {{x, letter}});
   std::stringstream written;
   for (int i = 0; i < 5000; ++i) {
     auto [drawn, next_state] =

@@ -1,4 +1,4 @@
-"""Checks that TensorFlow loads a CNN that Sluice built and trained, and that Sluice takes it back.
+"""Checks that models go from Sluice to TensorFlow and back: a CNN, and an LSTM with control flow.
 
 Run it with any Python that has TensorFlow 1.14 or later:
 
@@ -11,6 +11,7 @@ import argparse
 import subprocess
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow
@@ -34,11 +35,11 @@ def load_frozen(path: Path) -> None:
     tf.import_graph_def(graph_def, name="")
 
 
-def run_in_sluice(programs: Path, folder: Path, *arguments: str) -> np.ndarray:
-    flags = ["--feeds", "feeds.npz", "--fetch", OUTPUT, "--out", "out.npz"]
+def run_in_sluice(programs: Path, folder: Path, *arguments: str, fetch: str = OUTPUT) -> np.ndarray:
+    flags = ["--feeds", "feeds.npz", "--fetch", fetch, "--out", "out.npz"]
     subprocess.run([str(programs / "sluice"), "run", *arguments, *flags], cwd=folder, check=True)
     with np.load(folder / "out.npz") as results:
-        return np.array(results[OUTPUT])
+        return np.array(results[fetch])
 
 
 def round_trip(programs: Path, folder: Path) -> None:
@@ -79,6 +80,66 @@ def round_trip(programs: Path, folder: Path) -> None:
     )
 
 
+def build_recurrent_model() -> None:
+    """The model that examples/resume_from_tensorflow.cc rebuilds."""
+    cells = tf.nn.rnn_cell
+    images = tf.placeholder(tf.float32, [None, None, 6, 1], "images")
+    labels = tf.placeholder(tf.int32, [None], "labels")
+    lengths = tf.placeholder(tf.int32, [None], "lengths")
+    training = tf.placeholder_with_default(False, [], "training")
+    hidden = tf.layers.conv2d(images, 4, 3, padding="same", use_bias=False)
+    hidden = tf.nn.relu(tf.layers.batch_normalization(hidden, momentum=0.5, training=training))
+    rows = tf.reshape(hidden, [tf.shape(images)[0], -1, 24])
+    first = cells.LSTMCell(8, use_peepholes=True, cell_clip=0.5, num_proj=5, proj_clip=0.2)
+    stack = [first, cells.BasicLSTMCell(6), cells.GRUCell(6), cells.BasicRNNCell(4)]
+    outputs, state = tf.nn.dynamic_rnn(cells.MultiRNNCell(stack), rows, lengths, dtype=tf.float32)
+    logits = tf.layers.dense(tf.concat([tf.reduce_mean(outputs, 1), state[1].h], 1), 3)
+    tf.nn.softmax(logits, name="probabilities")
+    loss = tf.losses.sparse_softmax_cross_entropy(labels, logits)
+    with tf.control_dependencies(tf.get_collection(tf.GraphKeys.UPDATE_OPS)):
+        tf.train.AdamOptimizer(0.01).minimize(loss, name="train")
+
+
+def recurrent_round_trip(programs: Path, folder: Path) -> None:
+    random = np.random.RandomState(0)
+    feeds: dict[str, Any] = {
+        "images:0": random.randn(8, 5, 6, 1).astype(np.float32),
+        "labels:0": random.randint(3, size=8).astype(np.int32),
+        "lengths:0": random.randint(5, size=8).astype(np.int32),
+    }
+    np.savez(folder / "feeds.npz", **feeds)
+
+    def train(sess: Any) -> np.ndarray:
+        for _ in range(3):
+            sess.run("train", {**feeds, "training:0": True})
+        return np.array(sess.run(OUTPUT, feeds))
+
+    with tf.Graph().as_default(), tf.Session() as sess:
+        tf.set_random_seed(1)
+        build_recurrent_model()
+        sess.run(tf.global_variables_initializer())
+        restored = train(sess)
+        tf.train.Saver().save(sess, str(folder / "theirs.ckpt"))
+        resumed = train(sess)
+        trained_on = train(sess)
+
+    subprocess.run([str(programs / "resume_from_tensorflow"), f"--dir={folder}"], check=True)
+    ours = dict(np.load(folder / "results.npz"))
+    check("Python's checkpoint in the model rebuilt in C++", ours["restored"], restored)
+    check("three more steps from its slots", ours[OUTPUT], resumed)
+
+    with tf.Graph().as_default(), tf.Session() as sess:
+        saver = tf.train.import_meta_graph(str(folder / "ours.ckpt.meta"))
+        saver.restore(sess, str(folder / "ours.ckpt"))
+        for name in [OUTPUT, "saliency:0", "nested:0", "nested_gradient:0"]:
+            if not np.abs(ours[name]).max() > 1e-3:
+                raise SystemExit(f"{name} is too near zero to tell anything")
+            check(f"{name} of our graph in TensorFlow", sess.run(name, feeds), ours[name])
+            again = run_in_sluice(programs, folder, "ours.ckpt", fetch=name)
+            check(f"{name} of our graph, loaded again", again, ours[name])
+        check("TensorFlow training through our backward loop", train(sess), trained_on)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     default = Path(__file__).parent.parent / "build" / "bin"
@@ -86,6 +147,11 @@ def main() -> None:
     programs = parser.parse_args().programs.resolve()
     with tempfile.TemporaryDirectory() as folder:
         round_trip(programs, Path(folder))
+    if tensorflow.__version__.startswith("1."):
+        with tempfile.TemporaryDirectory() as folder:
+            recurrent_round_trip(programs, Path(folder))
+    else:
+        print("The LSTM is skipped: it needs TensorFlow 1's layers and cells")
     print(f"TensorFlow {tensorflow.__version__} and Sluice agree")
 
 

@@ -9,6 +9,7 @@
 #include "sluice/ops/basic.h"
 #include "sluice/ops/host.h"
 #include "sluice/ops/layers/layers.h"
+#include "sluice/ops/random.h"
 #include "sluice/ops/reductions.h"
 #include "sluice/ops/train/optimizers.h"
 #include "sluice/session/session.h"
@@ -144,6 +145,23 @@ TEST_CASE("A loop and an unrolled RNN agree, in values and in gradients") {
   for (tf::Session* each : {&sess, &plain}) each->run(tf::global_variables_initializer());
   const auto values = sess.run(actual, feeds);
   const auto references = plain.run(expected, feeds);
+  for (size_t i = 0; i < values.size(); ++i) check_close(values[i], references[i], 1e-4);
+}
+
+TEST_CASE("A batch that is large enough to be sliced gets the same gradients") {
+  tf::set_random_seed(1);
+  const auto ids = tf::placeholder(tf::int32, {tf::None, tf::None});
+  const tf::Variable table(tf::random_normal({20, 16}));
+  const MultiRNNCell cell({BasicLSTMCell(64), GRUCell(64)});
+  const auto outputs = tf::nn::dynamic_rnn(cell, tf::gather(table, ids)).outputs;
+  const tf::Tensor read = GENERATE(false, true) ? outputs : outputs[{tf::all, -1}];
+  const auto gradients = tf::gradients(tf::square(read), tf::trainable_variables());
+  const tf::FeedDict feeds{{ids, random_array(tf::float32, {70, 6}, 0, 0, 20).astype(tf::int32)}};
+  tf::Session sess(tf::ConfigProto{.intra_op_parallelism_threads = 2});
+  tf::Session plain(tf::ConfigProto{.rewrites = false});
+  for (tf::Session* each : {&sess, &plain}) each->run(tf::global_variables_initializer());
+  const auto values = sess.run(gradients, feeds);
+  const auto references = plain.run(gradients, feeds);
   for (size_t i = 0; i < values.size(); ++i) check_close(values[i], references[i], 1e-4);
 }
 
