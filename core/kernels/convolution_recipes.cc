@@ -108,7 +108,10 @@ class Costs {
     const auto patch =
         static_cast<double>(planes * rows.size * ceil_div(columns.size * depth, lanes_));
     const double vector = depth < lanes_ ? walk.unaligned_vector : walk.vector;
-    const double per_winner = kLiveWinners * (patch * vector + planes * walk.start) + kListCost;
+    // Narrower instruction sets take more passes over a patch, and make lists one by one.
+    const double narrowness = 16.0 / lanes_;
+    const double per_winner =
+        kLiveWinners * (patch * vector + planes * walk.start * narrowness) + kListCost * narrowness;
     const double per_image = per_winner * spec_.unpool->output_pixels() * forward.out_channels +
                              kStoreCost * planes * rows.padded_input() * columns.padded_input();
     return per_image * forward.batch + patch * forward.out_channels * kTransposeCost;

@@ -15,9 +15,9 @@
 #include <algorithm>
 #include <type_traits>
 
-#include "sluice/core/kernels/channels-inl.h"
 #include "sluice/core/kernels/convolution_method.h"
 #include "sluice/core/kernels/gemm_panel-inl.h"
+#include "sluice/core/kernels/vectors-inl.h"
 #include "sluice/core/memory.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -88,7 +88,11 @@ HWY_INLINE void add_outer_product(Tile<T, kRows, kVectors>& tile, const Row& row
   for (int v = 0; v < kVectors; ++v) columns[v] = column(v);
   SLUICE_UNROLL
   for (int r = 0; r < kRows; ++r) {
-    const VectorOf<T> factor = row(r);
+    VectorOf<T> factor = row(r);
+#if HWY_ARCH_X86
+    // Otherwise GCC loads it again for each use.
+    if constexpr (kVectors > 1) asm("" : "+v"(factor.raw));
+#endif
     SLUICE_UNROLL
     for (int v = 0; v < kVectors; ++v) {
       tile.sums[r][v] = hn::MulAdd(factor, columns[v], tile.sums[r][v]);

@@ -3,6 +3,7 @@
 // channel and visit nothing else. A vector holds neighbouring numbers of a winner's input patch.
 
 #include <algorithm>
+#include <bit>
 #include <vector>
 
 #include "sluice/core/kernels/convolution_method.h"
@@ -140,6 +141,7 @@ class WinnerLists {
         images_(images),
         channels_(channels),
         capacity_(capacity(pool, images)),
+        per_width_(1.0F / static_cast<float>(pool.columns.size)),
         gradients_(scratch),
         starts_(reinterpret_cast<int32_t*>(scratch + channels * capacity_)),
         window_starts_(starts_ + channels * capacity_),
@@ -192,9 +194,9 @@ class WinnerLists {
                          int32_t row_step, int32_t column_step) {
     const hn::ScalableTag<float> d;
     const hn::ScalableTag<int32_t> ints;
-    const auto width = static_cast<float>(pool_.columns.size);
+
     const auto y =
-        hn::ConvertTo(ints, hn::Mul(hn::Add(tap, broadcast(0.5F)), broadcast(1 / width)));
+        hn::ConvertTo(ints, hn::Mul(hn::Add(tap, broadcast(0.5F)), broadcast(per_width_)));
     const auto x =
         hn::Sub(hn::ConvertTo(ints, tap), hn::Mul(y, broadcast<int32_t>(pool_.columns.size)));
     const auto start =
@@ -206,15 +208,28 @@ class WinnerLists {
                                     hn::Lt(row, broadcast<int32_t>(pool_.rows.input)));
     const auto keeps = hn::AndNot(hn::Eq(gradient, hn::Zero(d)), hn::RebindMask(d, is_in_band));
     const int64_t end = channel * capacity_ + counts_[channel];
+    counts_[channel] += static_cast<int32_t>(hn::CountTrue(d, keeps));
+#if HWY_TARGET <= HWY_AVX3
     hn::StoreU(hn::Compress(gradient, keeps), d, gradients_ + end);
     hn::StoreU(hn::Compress(start, hn::RebindMask(ints, keeps)), ints, starts_ + end);
-    counts_[channel] += static_cast<int32_t>(hn::CountTrue(d, keeps));
+#else
+    // Without an instruction for it, Highway 1.0 copies a whole table for each `Compress`.
+    hn::StoreU(hn::IfThenElseZero(keeps, gradient), d, gradients_ + end);
+    hn::StoreU(start, ints, starts_ + end);
+    for (int64_t from = end, to = end; from < end + kLanes; ++from) {
+      const float value = gradients_[from];
+      gradients_[to] = value;
+      starts_[to] = starts_[from];
+      to += std::bit_cast<uint32_t>(value) != 0;
+    }
+#endif
   }
 
   const Window& pool_;
   int64_t images_;
   int64_t channels_;
   int64_t capacity_;
+  float per_width_;
   float* gradients_;
   int32_t* starts_;
   // For each window of the pool: where its first tap's patch starts, and that tap's row.

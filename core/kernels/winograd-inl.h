@@ -18,7 +18,7 @@
 
 #include <array>
 
-#include "sluice/core/kernels/channels-inl.h"
+#include "sluice/core/kernels/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sluice::kernels::HWY_NAMESPACE {

@@ -1,11 +1,11 @@
-// Walks over the channels of a pixel, a vector at a time.
+// Small tools for loops that walk a vector at a time.
 
 // Highway includes this once for each instruction set.
-#if defined(SLUICE_CORE_KERNELS_CHANNELS_INL_H_) == defined(HWY_TARGET_TOGGLE)
-#ifdef SLUICE_CORE_KERNELS_CHANNELS_INL_H_
-#undef SLUICE_CORE_KERNELS_CHANNELS_INL_H_
+#if defined(SLUICE_CORE_KERNELS_VECTORS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef SLUICE_CORE_KERNELS_VECTORS_INL_H_
+#undef SLUICE_CORE_KERNELS_VECTORS_INL_H_
 #else
-#define SLUICE_CORE_KERNELS_CHANNELS_INL_H_
+#define SLUICE_CORE_KERNELS_VECTORS_INL_H_
 #endif
 
 #include <hwy/highway.h>
