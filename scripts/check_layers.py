@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 ENGINE = ["core", "proto", "graph", "ops", "session"]
-MAY_USE = {
+MAY_USE: dict[str, list[str]] = {
     "core": [],
     "graph": ENGINE[:2],
     "ops": ENGINE[:3],

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow
-from google.protobuf import text_format
+from google.protobuf import text_format  # type: ignore[import]
 
 tf = tensorflow.compat.v1
 OUTPUT = "probabilities:0"
