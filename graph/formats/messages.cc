@@ -41,8 +41,8 @@ std::string parse_text(std::string_view text, Message& message) {
   parser.RecordErrorsTo(&error);
   parser.AllowUnknownField(true);
   parser.SetRecursionLimit(kMaxNesting);
-  parser.ParseFromString(std::string(text), &message);
-  return error.text;
+  if (parser.ParseFromString(std::string(text), &message)) return {};
+  return error.text.empty() ? "the text can't be parsed" : error.text;
 }
 
 bool looks_like_text(std::string_view bytes) {
@@ -66,7 +66,8 @@ std::string to_text(const Message& message) {
   TextFormat::Printer printer;
   printer.SetHideUnknownFields(true);
   std::string text;
-  printer.PrintToString(message, &text);
+  require<errors::InternalError>(printer.PrintToString(message, &text),
+                                 "the message can't be printed");
   return text;
 }
 
