@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <ranges>
 
 #include "sluice/core/memory.h"
 #include "sluice/session/planner/storage.h"
@@ -10,12 +11,28 @@
 namespace sluice {
 namespace {
 
+// Runs each side effect as soon as it can run, in the order of their creation. So a check fails
+// early, and a gradient leaves for other machines while the rest are still being computed.
+void hasten_side_effects(const Flow& flow, std::vector<Step*>& steps) {
+  std::vector<int> first_to_need(flow.num_steps(), flow.num_steps());
+  for (const Step* step : std::views::reverse(steps)) {
+    int& first = first_to_need[step->id];
+    if (step->def->has(kSideEffect)) first = std::min(first, step->id);
+    for (const Value* input : step->inputs) {
+      if (input->producer == nullptr) continue;
+      first_to_need[input->producer->id] = std::min(first_to_need[input->producer->id], first);
+    }
+  }
+  std::ranges::stable_sort(steps, {}, [&](const Step* step) { return first_to_need[step->id]; });
+}
+
 // Puts off the steps that change variables, and what follows from them, until all others have run.
 // Reads then come before writes, and a run that fails has usually changed nothing.
 std::vector<Step*> order_steps(Flow& flow, std::span<const int> updated_arguments) {
   std::vector<bool> is_variable(flow.num_values());
   for (int argument : updated_arguments) is_variable[flow.arguments()[argument]->id] = true;
   std::vector<Step*> steps = flow.sorted_steps();
+  hasten_side_effects(flow, steps);
   std::vector<bool> is_late(flow.num_steps());
   for (const Value* next_value : std::span(flow.results()).last(updated_arguments.size())) {
     const Step* step = next_value->producer;
@@ -28,7 +45,8 @@ std::vector<Step*> order_steps(Flow& flow, std::span<const int> updated_argument
     const auto follows_late_step = [&](const Value* input) {
       return input->producer != nullptr && is_late[input->producer->id];
     };
-    if (!step->updated_inputs.empty() || std::ranges::any_of(step->inputs, follows_late_step)) {
+    const bool writes_variable = !step->updated_inputs.empty() && !step->def->has(kSideEffect);
+    if (writes_variable || std::ranges::any_of(step->inputs, follows_late_step)) {
       is_late[step->id] = true;
     }
     // Side effects keep their order.
