@@ -1,15 +1,6 @@
 # The engine, sluice::sluice: core/, proto/, graph/, ops/ and session/.
 
-find_package(absl REQUIRED)
-find_package(hwy REQUIRED)
-find_package(Threads REQUIRED)
-# LevelDB reads the index of a TensorFlow checkpoint. Its CMake package needs snappy's headers too.
-find_library(LEVELDB_LIBRARY leveldb REQUIRED)
-# Current protobuf releases bring a config file, which knows their dependencies; Debian's doesn't.
-find_package(Protobuf CONFIG QUIET)
-if(NOT Protobuf_FOUND)
-  find_package(Protobuf REQUIRED)
-endif()
+include(cmake/dependencies/sluice.cmake)
 
 # Kernels are optimised in every build type, and compiled once for each instruction set.
 sluice_sources(kernel_sources core/kernels)
@@ -43,11 +34,10 @@ set_source_files_properties(${schema_sources} PROPERTIES COMPILE_OPTIONS -w)
 
 sluice_sources(engine_sources core graph graph/* ops ops/* session session/*)
 list(REMOVE_ITEM engine_sources ${PROJECT_SOURCE_DIR}/core/cpu.cc)
-add_library(sluice ${engine_sources} ${schema_sources} $<TARGET_OBJECTS:sluice_kernels>)
-add_library(sluice::sluice ALIAS sluice)
+sluice_add_library(sluice sluice ${engine_sources} ${schema_sources} $<TARGET_OBJECTS:sluice_kernels>)
 add_dependencies(sluice sluice_schemas)
-sluice_configure_library(sluice)
 target_compile_definitions(sluice PRIVATE SLUICE_VERSION="${PROJECT_VERSION}")
+set(SLUICE_ABSEIL_PARTS flat_hash_map flat_hash_set inlined_vector str_format strings synchronization)
+list(TRANSFORM SLUICE_ABSEIL_PARTS PREPEND absl:: OUTPUT_VARIABLE abseil_targets)
 target_link_libraries(sluice PRIVATE
-  absl::flat_hash_map absl::flat_hash_set absl::inlined_vector absl::str_format absl::strings
-  absl::synchronization hwy::hwy protobuf::libprotobuf Threads::Threads ${LEVELDB_LIBRARY})
+  ${abseil_targets} hwy::hwy protobuf::libprotobuf sluice::leveldb Threads::Threads)

@@ -20,6 +20,8 @@ namespace {
 // Long enough to bridge what a training loop does between two steps.
 constexpr auto kPollingBeforeSleep = std::chrono::milliseconds(1);
 
+std::atomic<int> processes_on_our_cores = 1;
+
 // Polls until `done()` or until `patience` is over, and says which. It yields now and then, so that
 // it costs little when another process wants the core.
 template <class Done>
@@ -128,8 +130,11 @@ int available_cores() {
                         ? CPU_COUNT(&allowed)
                         : static_cast<int>(std::thread::hardware_concurrency());
   static const double quota = cpu_quota();
-  return std::max(1, quota > 0 ? std::min(cores, static_cast<int>(std::lround(quota))) : cores);
+  const int usable = quota > 0 ? std::min(cores, static_cast<int>(std::lround(quota))) : cores;
+  return std::max(1, usable / processes_on_our_cores);
 }
+
+void share_cores(int processes) { processes_on_our_cores = std::max(processes, 1); }
 
 class Workers::Pool {
  public:

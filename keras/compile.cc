@@ -88,12 +88,20 @@ const Evaluation& Model::get_evaluation() {
 Training& Model::get_training() {
   if (training) return *training;
   const Scope scope = graph.as_default();
+  const std::vector<Variable> earlier = global_variables();
+  training = build_training(settings_of(*this).optimizer.make());
+  initialize_optimizer(*this, earlier);
+  return *training;
+}
+
+Training Model::build_training(std::shared_ptr<train::Optimizer> optimizer) {
+  const Scope scope = graph.as_default();
   const Scope names = name_scope("training");
   Training step{.examples = placeholder(float32, input.shape(), "examples"),
                 .labels = labels_placeholder(*this),
                 .rows = placeholder(int64, {None}, "rows"),
                 .fetches = {},
-                .optimizer = settings_of(*this).optimizer.make()};
+                .optimizer = std::move(optimizer)};
 
   Tensor x = gather(step.examples, step.rows);
   std::vector<Operation> updates;
@@ -106,14 +114,10 @@ Training& Model::get_training() {
   const std::vector<Variable> trainable = trainable_weights();
   require<errors::FailedPreconditionError>(!trainable.empty(),
                                            "the model has no trainable weights");
-  const std::vector<Variable> earlier = global_variables();
   updates.push_back(step.optimizer->minimize(results[0], {.var_list = trainable}));
   step.fetches.assign(results.begin(), results.end());
   step.fetches.emplace_back(group(updates, "step"));
-
-  training = std::move(step);
-  initialize_optimizer(*this, earlier);
-  return *training;
+  return step;
 }
 
 void set_slot(Model& model, const Variable& weight, const Optimizer::Slot& slot,
@@ -144,6 +148,17 @@ void Sequential::compile(const CompileOptions& options, CallSite /*site*/) {
     model_->forget_compiling();
     throw;
   }
+}
+
+std::shared_ptr<train::Optimizer> Sequential::training_optimizer() {
+  model_->require_built();
+  return model_->get_training().optimizer;
+}
+
+void Sequential::replace_optimizer(std::shared_ptr<train::Optimizer> optimizer) {
+  detail::Training step = model_->build_training(std::move(optimizer));
+  step.iterations = model_->training->iterations;
+  model_->training = std::move(step);
 }
 
 std::vector<std::string> Sequential::metrics_names() const {

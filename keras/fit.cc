@@ -8,6 +8,7 @@
 #include "sluice/core/memory.h"
 #include "sluice/keras/model.h"
 #include "sluice/keras/progress.h"
+#include "sluice/session/replicated.h"
 
 namespace sluice::keras {
 namespace {
@@ -95,11 +96,20 @@ std::vector<double> measure(Model& model, const Examples& data,
   return results.means();
 }
 
+// Null unless other processes train the same model.
+const Replicated* replicas_of(Model& model) {
+  return dynamic_cast<const Replicated*>(model.get_training().optimizer.get());
+}
+
 // Takes one step on each run of `batch_size` rows of `order`.
 std::vector<double> take_steps(Model& model, const Examples& data,
                                const std::vector<int64_t>& order, int64_t batch_size,
                                detail::EpochReport* report = nullptr) {
   detail::Training& training = model.get_training();
+  if (const Replicated* replicas = replicas_of(model); replicas && !training.is_synchronized) {
+    replicas->synchronize(model.session);
+    training.is_synchronized = true;
+  }
   FeedDict feeds = {{training.examples, data.x}, {training.labels, data.y}, {training.rows, {}}};
   std::vector<Array> fetched(training.fetches.size());
   RunningMeans results(fetched.size() - 1);
@@ -144,20 +154,25 @@ History Sequential::fit(const Array& x, const Array& y, const FitOptions& option
     for (const std::string& name : metrics_names()) names.push_back("val_" + name);
   }
   const int64_t batch_size = std::min(options.batch_size, data.count());
-  model_->get_training();
+  const Replicated* replicas = replicas_of(*model_);
+  const int verbose = replicas == nullptr || replicas->is_chief() ? options.verbose : 0;
+  // One process may have loaded weights since the last step.
+  model_->get_training().is_synchronized = false;
 
   History history;
   stop_training = false;
   for (const auto& callback : options.callbacks) callback->on_train_begin(*this);
   for (int epoch = options.initial_epoch; epoch < options.epochs && !stop_training; ++epoch) {
     for (const auto& callback : options.callbacks) callback->on_epoch_begin(*this, epoch);
-    detail::EpochReport report(options.verbose, epoch, options.epochs,
-                               ceil_div(data.count(), batch_size), names);
+    detail::EpochReport report(verbose, epoch, options.epochs, ceil_div(data.count(), batch_size),
+                               names);
     std::vector<int64_t> order = rows_in_order(data);
     if (options.shuffle) model_->shuffler.shuffle(order);
     std::vector<double> results = take_steps(*model_, data, order, batch_size, &report);
     if (validation.count() > 0)
       std::ranges::copy(measure(*model_, validation), std::back_inserter(results));
+    // Callbacks then see the same results in every process, and so stop at the same epoch.
+    if (replicas != nullptr) results = replicas->average(results);
     report.finish(results);
 
     Logs logs;

@@ -28,6 +28,8 @@ struct Training {
   std::vector<Fetch> fetches;
   std::shared_ptr<train::Optimizer> optimizer;
   int64_t iterations = 0;
+  /// Whether other processes that train this model have been given the same weights.
+  bool is_synchronized = false;
 };
 
 struct Model {
@@ -57,6 +59,7 @@ struct Model {
   // Each builds its part of the graph when it is first asked for.
   const Evaluation& get_evaluation();
   Training& get_training();
+  Training build_training(std::shared_ptr<train::Optimizer> optimizer);
 
   std::string name;
   std::optional<int64_t> seed;

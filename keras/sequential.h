@@ -86,6 +86,12 @@ class Sequential {
 
   /// Chooses how to train. The weights stay, and the optimizer starts afresh.
   void compile(const CompileOptions& options, CallSite = {});
+  /// Wraps the optimizer of a compiled or loaded model, which keeps its state and is still saved:
+  /// `model.wrap_optimizer<mpi::DistributedOptimizer>()`. It lasts until the next `compile`.
+  template <std::derived_from<train::Optimizer> Wrapper, class... Options>
+  void wrap_optimizer(const Options&... options) {
+    replace_optimizer(std::make_shared<Wrapper>(training_optimizer(), options...));
+  }
   /// "loss", then the metrics' names.
   std::vector<std::string> metrics_names() const;
 
@@ -126,6 +132,9 @@ class Sequential {
 
  private:
   friend Sequential decode_model(std::string_view bytes);
+
+  std::shared_ptr<train::Optimizer> training_optimizer();
+  void replace_optimizer(std::shared_ptr<train::Optimizer> optimizer);
 
   std::unique_ptr<detail::Model> model_;
 };

@@ -60,3 +60,6 @@ if(SLUICE_BUILD_KERAS)
   set_source_files_properties(${snippets}/pages.cc PROPERTIES
     COMPILE_OPTIONS "-Wno-unused;-Wno-return-type")
 endif()
+if(SLUICE_BUILD_MPI)
+  add_subdirectory(distributed)
+endif()

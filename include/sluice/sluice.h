@@ -7,6 +7,7 @@
 #include "sluice/core/errors.h"
 #include "sluice/core/logging.h"
 #include "sluice/core/version.h"
+#include "sluice/distributed/mpi.h"
 #include "sluice/graph/collections.h"
 #include "sluice/graph/formats/graph_def.h"
 #include "sluice/graph/formats/graphviz.h"
