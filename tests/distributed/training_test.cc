@@ -93,8 +93,8 @@ std::vector<tf::Array> train(const Recipe& recipe, bool is_distributed) {
         optimizer, mpi::DistributedOptions{recipe.fusion_bytes});
   }
   const tf::Operation step = training_step(*optimizer, model.loss, recipe.way);
-  // The ranks' plans may differ.
-  tf::Session session({.rewrites = mpi::rank() != 2});
+  // The ranks' plans may differ, unless that changes the order in which a norm is summed.
+  tf::Session session({.rewrites = mpi::rank() != 2 || recipe.way == Way::kClip});
   session.run(tf::global_variables_initializer());
   if (is_distributed) mpi::broadcast_global_variables(session);
   for (int i = 0; i < 4; ++i) session.run(step, model.batch(i, is_distributed));
