@@ -22,8 +22,10 @@ Value* bias_added(const Step& step, const Value* product) {
 Activation activation_of(const Step& step) {
   if (step.is("Relu")) return {Activation::kRelu};
   if (step.is("Relu6")) return {Activation::kRelu6};
-  if (step.is("LeakyRelu")) return {Activation::kLeakyRelu, step.attrs.get<float>("alpha", 0.2F)};
-  return {};
+  if (!step.is("LeakyRelu")) return {};
+  // The tile scales negative sums, but a slope above 1 applies to the positive ones.
+  const float slope = step.attrs.get<float>("alpha", 0.2F);
+  return slope <= 1 ? Activation{Activation::kLeakyRelu, slope} : Activation{};
 }
 
 }  // namespace

@@ -243,8 +243,11 @@ constexpr Row kFormulas[] = {
     SLUICE_UNARY("Selu", kReal, pick(x < 0, expm1(x) * kSeluFloor, (x * kSeluScale))),
     SLUICE_UNARY("Softplus", kReal, relu(x) + log1p(exp(-abs(x)))),
     SLUICE_UNARY("Softsign", kReal, x / (abs(x) + 1)),
-    unary<kReal>("LeakyRelu", [](auto x, Parameter slope)
-                                  HWY_ATTR { return pick(x > 0, x, (x * slope.value)); }),
+    unary<kReal>("LeakyRelu",
+                 [](auto x, Parameter slope) HWY_ATTR {
+                   const auto scaled = x * slope.value;
+                   return pick(x < scaled, scaled, x);
+                 }),
 
     // x is the gradient that comes back, and y the function's operand or, for the ELUs, its result.
     SLUICE_BINARY("ReluGrad", kReal | kInteger, pick(y > 0, x, 0)),

@@ -272,6 +272,7 @@ TEST_CASE("logic, selection and clipping") {
   check_close(tf::apply_op("OnesLike", {m}) + tf::apply_op("ZerosLike", {m}), {{1, 1}, {1, 1}});
   check_close(tf::nn::bias_add(m, {10, 20}), {{11, 22}, {13, 24}});
   check_close(tf::nn::leaky_relu({-2, 2}, 0.25), {-0.5, 2.0});
+  check_close(tf::nn::leaky_relu({-2, 2}, 3), {-2, 6});
   check_close(tf::log_sigmoid({-200.0, 0.0}), {-200.0, -std::numbers::ln2});
 }
 
