@@ -9,7 +9,6 @@
 #include "sluice/graph/control/loop_history.h"
 #include "sluice/graph/op_def.h"
 #include "sluice/graph/scopes.h"
-#include "sluice/graph/traversal.h"
 
 namespace sluice {
 namespace {
@@ -120,27 +119,41 @@ void Backpropagation::pass_through(Node& node) {
 
 void Backpropagation::apply_rule(Node& node, std::vector<Tensor> arrived) {
   require<errors::UnimplementedError>(node.def != nullptr, node.defect);
-  const bool must_visit_input = paths_.is_source_or_stop(node.inputs[0]);
-  const auto [def, sources] =
-      must_visit_input ? NodeForm{node.def, node.inputs} : stable_form_of(node);
-  require<errors::UnimplementedError>(def->gradient != nullptr, "the op has no gradient");
+  const NodeForm form = stable_form_of(
+      node, [&](const Output& between) { return paths_.is_source_or_stop(between); });
+  const Scope names = name_scope(node.name + "_grad");
+  for (Node* move : std::views::reverse(form.moves)) {
+    arrived[0] = input_terms(Operation(*move), {move->def, move->inputs}, arrived)[0];
+    if (!arrived[0]) return;
+  }
+  // The rule needs the result as it was before the moves. The planner computes that only once.
+  const Operation op =
+      form.moves.empty() ? Operation(node) : add_op(form.def->name, {form.inputs[0].tensor()});
+  const std::vector<Tensor> terms = input_terms(op, form, std::move(arrived));
+  for (size_t i = 0; i < terms.size(); ++i) {
+    if (terms[i]) add_term(form.inputs[i], terms[i]);
+  }
+}
 
+std::vector<Tensor> Backpropagation::input_terms(const Operation& op, const NodeForm& form,
+                                                 std::vector<Tensor> arrived) const {
+  require<errors::UnimplementedError>(form.def->gradient != nullptr, "the op has no gradient");
   std::vector<Tensor> inputs;
   std::vector<bool> wanted;
-  for (const Output& source : sources) {
+  for (const Output& source : form.inputs) {
     inputs.push_back(source.tensor());
     wanted.push_back(paths_.wants_gradient(source));
   }
-  const Scope names = name_scope(node.name + "_grad");
-  Backward backward(Operation(node), inputs, std::move(arrived), std::move(wanted), pass_);
-  def->gradient(backward);
+  Backward backward(op, inputs, std::move(arrived), std::move(wanted), pass_);
+  form.def->gradient(backward);
+  std::vector<Tensor> terms = backward.input_gradients();
   for (size_t i = 0; i < inputs.size(); ++i) {
-    Tensor term = backward.input_gradients()[i];
+    Tensor& term = terms[i];
     if (!term) continue;
-    if (def->has(kElementwise)) term = undo_broadcast(term, inputs, i);
+    if (form.def->has(kElementwise)) term = undo_broadcast(term, inputs, i);
     require(is_gradient_for(term, inputs[i]), "the rule gave ", term, " for ", inputs[i]);
-    add_term(sources[i], term);
   }
+  return terms;
 }
 
 // The reversed loop carries the gradient of each loop variable, and a running sum for each

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "sluice/graph/control/frames.h"
+#include "sluice/graph/traversal.h"
 
 namespace sluice {
 
@@ -52,6 +52,9 @@ class Backpropagation {
   Tensor arrived_at(const Output& output);
   void pass_through(Node& node);
   void apply_rule(Node& node, std::vector<Tensor> arrived);
+  /// What the rule of `form` gives each of its inputs, or null.
+  std::vector<Tensor> input_terms(const Operation& op, const NodeForm& form,
+                                  std::vector<Tensor> arrived) const;
   void pass_through_loop(const Unit& loop);
   Tensor final_gradient(const LoopParts::Variable& variable, const LoopParts& parts);
 

@@ -7,6 +7,14 @@
 #include "sluice/graph/op_def.h"
 
 namespace sluice {
+namespace {
+
+bool only_moves_elements(const Node& node) {
+  return (node.def->has(kReshapes | kForwards) || node.def->view) && node.outputs.size() == 1 &&
+         node.inputs[0].node->frame == node.frame && node.inputs[0].node->id < node.id;
+}
+
+}  // namespace
 
 std::vector<Node*> ancestors(const std::vector<Node*>& roots, const VisitNeeds& visit_needs) {
   std::vector<Node*> found;
@@ -31,12 +39,18 @@ std::vector<Node*> data_ancestors(const std::vector<Output>& outputs) {
   return ancestors(roots, visit_data_needs);
 }
 
-NodeForm stable_form_of(const Node& node) {
-  if (node.def != nullptr && node.def->stable_form) {
-    const Node& inner = *node.inputs[0].node;
-    if (inner.def != nullptr && inner.type == node.def->stable_form->inner) {
-      return {&get_op(node.def->stable_form->replacement), inner.inputs};
+NodeForm stable_form_of(const Node& node, const std::function<bool(const Output&)>& must_visit) {
+  if (node.def == nullptr || !node.def->stable_form) return {node.def, node.inputs};
+  const OpDef::StableForm& form = *node.def->stable_form;
+  std::vector<Node*> moves;
+  for (Output source = node.inputs[0]; source.node->def != nullptr && !must_visit(source);
+       source = source.node->inputs[0]) {
+    Node& inner = *source.node;
+    if (inner.type == form.inner) {
+      return {&get_op(form.replacement), inner.inputs, &inner, {moves.rbegin(), moves.rend()}};
     }
+    if (!only_moves_elements(inner)) break;
+    moves.push_back(&inner);
   }
   return {node.def, node.inputs};
 }

@@ -21,9 +21,15 @@ std::vector<Node*> data_ancestors(const std::vector<Output>& outputs);
 struct NodeForm {
   const OpDef* def;
   std::vector<Output> inputs;
+  /// The node whose inputs those are, if the op stands for a pair.
+  Node* inner = nullptr;
+  /// Nodes between the pair that only move elements, such as a transpose, in order. The op's result
+  /// goes through them in place of their first input.
+  std::vector<Node*> moves{};
 };
 
-/// How `node` is computed and differentiated: as written, or as its op's `stable_form` says.
-NodeForm stable_form_of(const Node& node);
+/// How `node` is computed and differentiated: as its op's `stable_form` says, unless that would
+/// skip a tensor that `must_visit`, and otherwise as written.
+NodeForm stable_form_of(const Node& node, const std::function<bool(const Output&)>& must_visit);
 
 }  // namespace sluice

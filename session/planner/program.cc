@@ -115,6 +115,11 @@ class Compiler {
     for (const Output& input : use.form.inputs) {
       if (!is_fed(input)) visit(input.node);
     }
+    for (const Node* move : use.form.moves) {
+      for (const Output& input : std::span(move->inputs).subspan(1)) {
+        if (!is_fed(input)) visit(input.node);
+      }
+    }
     for (Node* control : use.controls) visit(control);
   }
 
@@ -130,13 +135,13 @@ class Compiler {
     }
     nodes_ = ancestors(roots, [&](const Node& node, const auto& need) {
       Use& use = uses_[&node];
-      const bool input_is_fed = !node.inputs.empty() && is_fed(node.inputs[0]);
-      use.form = input_is_fed ? NodeForm{node.def, node.inputs} : stable_form_of(node);
+      use.form = stable_form_of(node, [&](const Output& between) { return is_fed(between); });
       use.controls = node.control_inputs;
-      if (use.form.def != node.def) {
-        const std::vector<Node*>& inner = node.inputs[0].node->control_inputs;
-        use.controls.insert(use.controls.end(), inner.begin(), inner.end());
-      }
+      const auto wait_as = [&](const Node* skipped) {
+        std::ranges::copy(skipped->control_inputs, std::back_inserter(use.controls));
+      };
+      if (use.form.inner != nullptr) wait_as(use.form.inner);
+      std::ranges::for_each(use.form.moves, wait_as);
       std::erase_if(use.controls, [&](Node* control) { return is_replaced(control); });
       for_each_need(use, need);
     });
@@ -276,6 +281,17 @@ class Compiler {
     use.outputs = instruction.outputs;
     use.done = instruction.done = new_register();
     instructions.push_back(std::move(instruction));
+    for (const Node* move : use.form.moves) instructions.push_back(translate_move(*move, use));
+  }
+
+  Instruction translate_move(const Node& move, Use& use) {
+    Instruction instruction{.node = &move, .def = move.def, .inputs = {{use.outputs[0]}}};
+    for (const Output& input : std::span(move.inputs).subspan(1)) {
+      instruction.inputs.push_back(read(input, use.writes));
+    }
+    use.outputs = instruction.outputs = {new_register()};
+    use.done = instruction.done = new_register();
+    return instruction;
   }
 
   // A write applies to the variable's current value, whether or not it depends on the last write.

@@ -106,6 +106,19 @@ TEST_CASE("The log of a softmax is a log-softmax") {
   check_close(tf::gradients(loss, logits)[0], {{1, -1}});
 }
 
+TEST_CASE("The log of a softmax is stable along any axis and behind reshapes, unless fed") {
+  const auto logits = tf::constant({{120.0}, {0.0}});
+  const auto as_row = tf::nn::softmax(tf::reshape(logits, {-1, 2}));
+  for (const tf::Tensor& softmax :
+       {tf::nn::softmax(logits, 0), tf::identity(tf::reshape(as_row, tf::shape(logits))),
+        tf::transpose(tf::reshape(as_row, {1, 2}))}) {
+    const auto loss = -tf::reduce_sum(tf::constant({{0.0}, {1.0}}) * tf::log(softmax));
+    check_close(loss, 120);
+    check_close(tf::gradients(loss, logits)[0], {{1}, {-1}});
+    check_close(evaluate(loss, {{softmax, tf::Array{{0.5}, {1.0}}}}), 0);
+  }
+}
+
 TEST_CASE("NaN comes out, and an option names the op that made it") {
   const auto x = tf::placeholder(tf::float32, {4});
   const auto root = tf::sqrt(x, "root");
