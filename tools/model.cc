@@ -9,6 +9,7 @@
 #include "sluice/graph/node.h"
 #include "sluice/graph/op_def.h"
 #include "sluice/io/npy.h"
+#include "sluice/io/summary/summary.h"
 
 namespace sluice::tools {
 namespace {
@@ -75,6 +76,7 @@ bool is_checkpoint(const std::string& path) {
 
 Model::Model(const Arguments& arguments) : session_(make_config(arguments)) {
   const std::string& path = arguments.operand(0);
+  summary::register_ops();
   load(path);
   add_unlisted_variables();
   if (is_checkpoint(path)) restore(path);
