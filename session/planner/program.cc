@@ -41,6 +41,12 @@ void require_outside_loops(const Node& node, const char* verb) {
        node.frame->name, "'");
 }
 
+// Stands for an op that we lack, which is no error while its branch isn't taken.
+const OpDef& defective_op() {
+  static const OpDef def{.name = "_Defective"};
+  return def;
+}
+
 class Compiler {
  public:
   Compiler(std::span<const Output> fetches, std::span<const Output> feeds) : fetches_(fetches) {
@@ -63,8 +69,8 @@ class Compiler {
       program().results.push_back({read(fetch, writes), fetch.node});
     }
     for (const Node* node : nodes_) {
-      if (!node->def->has(kVariableHandle)) continue;
       const Use& use = uses_.at(node);
+      if (!use.form.def->has(kVariableHandle)) continue;
       const int parameter = static_cast<int>(program().parameters.size());
       program().parameters.push_back({.target = use.outputs[0], .variable = node});
       if (use.latest != use.outputs[0]) program().updates.push_back({parameter, use.latest});
@@ -136,6 +142,7 @@ class Compiler {
     nodes_ = ancestors(roots, [&](const Node& node, const auto& need) {
       Use& use = uses_[&node];
       use.form = stable_form_of(node, [&](const Output& between) { return is_fed(between); });
+      if (use.form.def == nullptr) use.form.def = &defective_op();
       use.controls = node.control_inputs;
       const auto wait_as = [&](const Node* skipped) {
         std::ranges::copy(skipped->control_inputs, std::back_inserter(use.controls));
@@ -146,15 +153,13 @@ class Compiler {
       for_each_need(use, need);
     });
     for (const Node* node : nodes_) {
-      if (node->def == nullptr) {
-        if (find_op(node->type) != nullptr) fail(node->label(), ": ", node->defect);
-        fail<errors::UnimplementedError>(node->label(), ": ", node->defect);
-      }
+      if (node->def == nullptr && (node->branch == nullptr || find_op(node->type) != nullptr))
+        refuse_defective(*node, node->label() + ": ");
       for (const Output& input : node->inputs) {
         require(input.node->id < node->id || is_loop_merge(*node), "the graph has a cycle at '",
                 node->name, "'");
       }
-      if (node->def->has(kVariableHandle)) uses_.at(node).variable = node;
+      if (uses_.at(node).form.def->has(kVariableHandle)) uses_.at(node).variable = node;
       if (passes_variable_on(*node)) uses_.at(node).variable = variable_of(node->inputs[0]);
     }
   }
@@ -412,6 +417,11 @@ class Compiler {
 };
 
 }  // namespace
+
+void refuse_defective(const Node& node, const std::string& prefix) {
+  if (find_op(node.type) != nullptr) fail(prefix, node.defect);
+  fail<errors::UnimplementedError>(prefix, node.defect);
+}
 
 CompiledRun compile_run(std::span<const Output> fetches, std::span<const Output> feeds) {
   return Compiler(fetches, feeds).compile();

@@ -107,6 +107,9 @@ struct CompiledRun {
   std::vector<int> used_feeds;
 };
 
+/// Says, after `prefix`, why an imported node has no `OpDef`.
+[[noreturn]] void refuse_defective(const Node& node, const std::string& prefix = {});
+
 /// Prunes the graph to what `fetches` need, and decides which value of a variable each op sees:
 /// that after the last write that the op depends on. Operations (index `Fetch::kOperation`) run
 /// but have no result.

@@ -159,6 +159,7 @@ class Tracer {
     }
     if (worst == kDeferred) return leave_out(instruction, kDeferred);
 
+    if (instruction.node->def == nullptr) refuse_defective(*instruction.node);
     const bool assigns = !def.inputs.empty() && def.inputs[0].role == Arg::kAssigned;
     const bool ignores_first =
         assigns || def.has(kSwitches | kAsksIfInitialized) || is_snapshot(*instruction.node);

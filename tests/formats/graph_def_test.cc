@@ -168,6 +168,18 @@ TEST_CASE("what Sluice lacks stops only a run that needs it, and is exported aga
   }
 }
 
+TEST_CASE("what Sluice lacks may be in a branch that isn't taken") {
+  import_text(kX +
+              "node { name: 'p' op: 'Placeholder' attr { key: 'dtype' value { type: DT_BOOL } } }"
+              "node { name: 'sides' op: 'Switch' input: ['x', 'p'] }"
+              "node { name: 'noisy' op: 'Distort' input: 'sides:1' }"
+              "node { name: 'y' op: 'Merge' input: ['sides', 'noisy'] " +
+              kFloat + "}");
+  tf::Session sess;
+  check_close(sess.run("y:0", {{"x:0", 2}, {"p:0", false}}), 2);
+  check_error([&] { sess.run("y:0", {{"x:0", 2}, {"p:0", true}}); }, {"Distort", "noisy"});
+}
+
 TEST_CASE("a malformed constant is refused when it is needed") {
   const std::string fields = GENERATE(
       "tensor_shape { dim { size: 1000000 } } tensor_content: 'four'",
