@@ -4,7 +4,7 @@
 
 #include <map>
 
-#include "sluice/ops/op_support.h"
+#include "sluice/ops/array/support.h"
 
 namespace sluice {
 namespace {
@@ -154,6 +154,34 @@ void scatter_elements(Flow& flow, Step& step) {
   give(flow, step, {flow_token(flow)});
 }
 
+void concatenate_elements(Flow& flow, Step& step) {
+  const auto& array = container<Elements>(flow, step);
+  std::vector<Value*> pieces;
+  std::vector<int64_t> lengths;
+  for (int64_t index = 0; index < array.size; ++index) {
+    const Shape& shape = pieces.emplace_back(array.read(flow, index))->shape;
+    require(shape.rank() > 0, "can't concatenate scalars; stack them instead");
+    lengths.push_back(shape[0]);
+  }
+  if (pieces.empty()) {
+    const auto row = step.attrs.get<Shape>("element_shape_except0", Shape::unknown());
+    pieces.push_back(flow.constant(Array::empty(array.dtype, Shape{0}.concatenate(row))));
+  }
+  give(flow, step, {array_ops::add_concat(flow, pieces, 0), flow.constant(lengths)});
+}
+
+void split_into_elements(Flow& flow, Step& step) {
+  auto& array = container<Elements>(flow, step);
+  const Array& lengths = known(step.inputs[2]);
+  if (lengths.size() > 0) {
+    const std::vector<Value*> pieces =
+        flow.add_step(get_op("SplitV"), {step.inputs[1], step.inputs[2], flow.constant(0)},
+                      {{"num_split", lengths.size()}});
+    for (int64_t i = 0; i < lengths.size(); ++i) array.write(flow, i, pieces[i]);
+  }
+  give(flow, step, {flow_token(flow)});
+}
+
 void count_elements(Flow& flow, Step& step) {
   give(flow, step, {flow.constant(static_cast<int32_t>(container<Elements>(flow, step).size))});
 }
@@ -202,6 +230,30 @@ std::function<void(Backward&)> gradient_by_reading(const char* op) {
   };
 }
 
+void concatenation_gradient(Backward& b) {
+  b.set(1, [&] {
+    const Operation array = gradient_array(b, b.input(1));
+    return apply_op("TensorArraySplitV3",
+                    {array.output(0), b.grad(), b.output(1), array.output(1)});
+  });
+}
+
+void split_gradient(Backward& b) {
+  b.set(1, [&] {
+    const Operation array = gradient_array(b, apply_op("Add", {b.grad(), b.output()}));
+    return add_op("TensorArrayConcatV3", {array.output(0), array.output(1)},
+                  {{"dtype", b.input(1).dtype()}})
+        .output(0);
+  });
+  b.set(3, [&] { return b.grad(); });
+}
+
+void infer_concatenated(Inference& c) {
+  c.output(c.attr<DType>("dtype"),
+           Shape{None}.concatenate(c.attr<Shape>("element_shape_except0", Shape::unknown())));
+  c.output(int64, {None});
+}
+
 void infer_handle_and_flow(Inference& c) {
   c.output(resource, {});
   c.output(float32, {});
@@ -247,6 +299,12 @@ void add_container_ops(OpTable& table) {
       gradient_by_writing("TensorArrayScatterV3"));
   add("TensorArrayScatterV3", {handle, indices, value, flow}, infer_flow, scatter_elements,
       gradient_by_reading("TensorArrayGatherV3"));
+  add("TensorArrayConcatV3", {handle, flow}, infer_concatenated, concatenate_elements,
+      concatenation_gradient);
+  add("TensorArraySplitV3", {handle, value, {"lengths", "", int64}, flow}, infer_flow,
+      split_into_elements, split_gradient);
+  // An array's memory goes when the run ends, or earlier.
+  add("TensorArrayCloseV3", {handle}, [](Inference&) {}, [](Flow&, Step&) {});
   add(
       "TensorArraySizeV3", {handle, flow}, [](Inference& c) { c.output(int32, {}); },
       count_elements);

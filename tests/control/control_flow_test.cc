@@ -2,6 +2,7 @@
 
 #include "sluice/ops/control_flow.h"
 
+#include "sluice/graph/build.h"
 #include "sluice/graph/gradients.h"
 #include "sluice/graph/scopes.h"
 #include "sluice/ops/array.h"
@@ -164,6 +165,20 @@ TEST_CASE("Tensor arrays are written once and read in any order") {
               {3, 7});
   check_close(tf::scan([](const Tensor& a, const Tensor& x) { return a * x; }, {2, 3, 4}, 1),
               {2, 6, 24});
+}
+
+TEST_CASE("A tensor array is split into and concatenated from pieces of any length") {
+  const auto pieces_of = [](const Tensor& rows) {
+    const tf::Operation array = tf::add_op("TensorArrayV3", {3}, {{"dtype", rows.dtype()}});
+    const Tensor flow =
+        tf::apply_op("TensorArraySplitV3", {array.output(0), rows, {1, 0, 2}, array.output(1)});
+    return tf::add_op("TensorArrayConcatV3", {array.output(0), flow}, {{"dtype", rows.dtype()}});
+  };
+  const tf::Operation joined = pieces_of(tf::constant({4, 5, 6}));
+  check_close(joined.output(0), {4, 5, 6});
+  check_close(joined.output(1), {1, 0, 2});
+  check_gradient([&](const auto& x) { return pieces_of(x[0] * x[0]).output(0); },
+                 {random_array(tf::float64, {3, 2})});
 }
 
 TEST_CASE("Loops are differentiable") {
