@@ -2,7 +2,9 @@
 
 #include "sluice/ops/basic.h"
 
+#include <algorithm>
 #include <cstring>
+#include <iostream>
 
 #include "sluice/ops/op_support.h"
 
@@ -47,20 +49,51 @@ void refuse_gradient(Backward& b) {
   fail<errors::UnimplementedError>("it is prevented. ", b.attr<std::string>("message", ""));
 }
 
-Kernel bind_assert(const Binding& c) {
+// Writes out the first few elements of each input but the first.
+std::function<std::string(const KernelArgs&)> data_summarizer(const Binding& c) {
   std::vector<TensorInfo> data;
   for (int i = 1; i < c.num_inputs(); ++i) data.push_back({c.dtype(i), c.shape(i)});
-  const auto most_shown = c.attr<int64_t>("summarize", 3);
-  return {[=](const KernelArgs& args) {
-    if (*args.in<bool>(0)) return;
+  return [data, most_shown = c.attr<int64_t>("summarize", 3)](const KernelArgs& args) {
     std::string shown;
     for (int i = 0; i < std::ssize(data); ++i) {
       const Array value = Array::wrap(data[i].dtype, data[i].shape, args.in(i + 1));
       const bool is_cut = value.rank() > 0 && most_shown >= 0 && value.size() > most_shown;
       shown += is_cut ? cat(" ", value.reshape({-1}).slice(0, most_shown), "...") : cat(" ", value);
     }
-    fail("assertion failed:", shown);
+    return shown;
+  };
+}
+
+Kernel bind_assert(const Binding& c) {
+  return {[summarize = data_summarizer(c)](const KernelArgs& args) {
+    if (!*args.in<bool>(0)) fail("assertion failed:", summarize(args));
   }};
+}
+
+Kernel bind_print(const Binding& c) {
+  return {[summarize = data_summarizer(c), message = c.attr<std::string>("message", ""),
+           limit = c.attr<int64_t>("first_n", -1), &printed = c.counter(),
+           bytes = byte_size(c.dtype(0), c.shape(0))](const KernelArgs& args) {
+    std::copy_n(args.in(0), bytes, args.out());
+    if (limit < 0 || printed++ < limit) std::cerr << cat(message, summarize(args), "\n");
+  }};
+}
+
+OpDef print_op() {
+  return {.name = "Print",
+          .inputs = {{"input", "T"}, {.name = "data", .type_attr = "U", .count_attr = "U"}},
+          .traits = kStateful | kSideEffect,
+          .infer = infer_like_input,
+          .gradient = [](Backward& b) { b.set(0, [&] { return b.grad(); }); },
+          .bind = bind_print};
+}
+
+OpDef ensure_shape_op() {
+  OpDef def = forwarding_op("EnsureShape", {{"input", "T"}}, pass_gradients);
+  def.infer = [](Inference& c) {
+    c.output(c.dtype(0), c.shape(0).merge_with(c.attr<Shape>("shape")));
+  };
+  return def;
 }
 
 OpDef assert_op() {
@@ -105,6 +138,8 @@ void add_basic_ops(OpTable& table) {
   table.add(forwarding_op("PreventGradient", {{"input", "T"}}, refuse_gradient));
   table.add(forwarding_op("NoOp", {}, no_gradient));
   table.add(assert_op());
+  table.add(print_op());
+  table.add(ensure_shape_op());
 }
 
 Tensor placeholder(DType dtype, const Shape& shape, const std::string& name, CallSite) {

@@ -38,6 +38,8 @@ void add_gather_ops(OpTable& table);
 void add_pad_ops(OpTable& table);
 void add_reorder_ops(OpTable& table);
 void add_selection_ops(OpTable& table);
+void add_sparse_ops(OpTable& table);
+void add_diagonal_ops(OpTable& table);
 void add_shape_ops(OpTable& table);
 void add_slice_ops(OpTable& table);
 void add_strided_slice_ops(OpTable& table);
@@ -78,6 +80,8 @@ void add_builtin_ops(OpTable& table) {
   add_pad_ops(table);
   add_reorder_ops(table);
   add_selection_ops(table);
+  add_sparse_ops(table);
+  add_diagonal_ops(table);
   add_shape_ops(table);
   add_slice_ops(table);
   add_strided_slice_ops(table);

@@ -12,22 +12,6 @@ namespace {
 
 using namespace array_ops;
 
-// A kernel from a function on host arrays, which allocates its results.
-Kernel on_arrays(const Binding& c,
-                 std::function<std::vector<Array>(const std::vector<Array>&)> function) {
-  std::vector<std::pair<DType, Shape>> types;
-  types.reserve(c.num_inputs());
-  for (int i = 0; i < c.num_inputs(); ++i) types.emplace_back(c.dtype(i), c.shape(i));
-  return {[types, function = std::move(function)](const KernelArgs& args) {
-    std::vector<Array> inputs(types.size());
-    for (int i = 0; i < std::ssize(types); ++i) {
-      inputs[i] = Array::wrap(types[i].first, types[i].second, args.in(i));
-    }
-    const std::vector<Array> outputs = function(inputs);
-    for (int i = 0; i < std::ssize(outputs); ++i) args.set_output(i, outputs[i]);
-  }};
-}
-
 std::vector<Array> find_nonzero(const std::vector<Array>& inputs) {
   const Array mask = inputs[0].astype(bool_);
   const auto flags = mask.span<bool>();
@@ -165,6 +149,45 @@ void stitch_gradient(Backward& b) {
   for (int i = 0; i < count; ++i) b.set(count + i, [&] { return gather(b.grad(), b.input(i)); });
 }
 
+void infer_partition(Inference& c) {
+  const Shape& parts = c.shape(1);
+  Shape piece = Shape::unknown();
+  if (parts.has_rank()) {
+    require(parts.is_compatible_with(c.shape(0).slice(0, parts.rank())), "data of shape ",
+            c.shape(0), " doesn't start with the shape of its partitions, ", parts);
+    piece = Shape{None}.concatenate(c.shape(0).slice(parts.rank()));
+  }
+  c.outputs().resize(output_count(c, "num_partitions"), {c.dtype(0), piece});
+}
+
+std::vector<Array> partition(const Array& data, const Array& parts, int count) {
+  std::vector<Ints> places(count);
+  for (int64_t place = 0; const int32_t part : parts.span<int32_t>()) {
+    require(part >= 0 && part < count, "partition ", part, " is not in [0, ", count, ")");
+    places[part].push_back(place++);
+  }
+  const Array rows =
+      data.reshape(Shape{parts.size()}.concatenate(data.shape().slice(parts.rank())));
+  std::vector<Array> pieces(count);
+  for (int i = 0; i < count; ++i) pieces[i] = elements_at(rows, places[i]);
+  return pieces;
+}
+
+Kernel bind_partition(const Binding& c) {
+  return on_arrays(c, [count = c.num_outputs()](const std::vector<Array>& inputs) {
+    return partition(inputs[0], inputs[1], count);
+  });
+}
+
+void partition_gradient(Backward& b) {
+  b.set(0, [&] {
+    const Tensor places = reshape(range(size(b.input(1))), shape(b.input(1)));
+    const Operation parted =
+        add_op("DynamicPartition", {places, b.input(1)}, b.attrs().only({"num_partitions"}));
+    return reshape(dynamic_stitch(parted.outputs(), output_gradients(b)), shape(b.input(0)));
+  });
+}
+
 }  // namespace
 
 void add_selection_ops(OpTable& table) {
@@ -186,13 +209,21 @@ void add_selection_ops(OpTable& table) {
              .infer = infer_list_diff,
              .gradient = no_gradient,
              .bind = bind_list_diff});
-  table.add({.name = "DynamicStitch",
-             .inputs = {{"indices", "", int32, Arg::kValue, "N"},
-                        {"data", "T", kAnyType, Arg::kValue, "N"}},
+  table.add({.name = "DynamicPartition",
+             .inputs = {{"data", "T"}, {"partitions", "", int32}},
              .traits = kDataDependentShape | kChecksValues,
-             .infer = infer_stitch,
-             .gradient = stitch_gradient,
-             .bind = [](const Binding& c) { return on_arrays(c, stitch); }});
+             .infer = infer_partition,
+             .gradient = partition_gradient,
+             .bind = bind_partition});
+  for (const char* name : {"DynamicStitch", "ParallelDynamicStitch"}) {
+    table.add({.name = name,
+               .inputs = {{"indices", "", int32, Arg::kValue, "N"},
+                          {"data", "T", kAnyType, Arg::kValue, "N"}},
+               .traits = kDataDependentShape | kChecksValues,
+               .infer = infer_stitch,
+               .gradient = stitch_gradient,
+               .bind = [](const Binding& c) { return on_arrays(c, stitch); }});
+  }
 }
 
 Tensor where(const Input& condition) { return apply_op("Where", {condition}); }

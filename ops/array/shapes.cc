@@ -124,6 +124,15 @@ bool simplify_reshape(Flow& flow, Step& step) {
          replace_output(flow, step, flow.reshape(inner->inputs[0], step.output()->shape));
 }
 
+void infer_broadcast_args(Inference& c) {
+  const Shape shape = broadcast_shapes(c.as_shape(0), c.as_shape(1));
+  if (c.peek(0) != nullptr && c.peek(1) != nullptr) {
+    c.output(Array(shape.as_list()).convert(c.dtype(0)));
+  } else {
+    c.output(c.dtype(0), {shape.rank()});
+  }
+}
+
 // The axes of the broadcast result that a gradient must be summed over, for each side.
 void infer_broadcast_gradient_args(Inference& c) {
   const std::array sides{c.as_shape(0), c.as_shape(1)};
@@ -182,6 +191,10 @@ void add_shape_ops(OpTable& table) {
   table.add(
       reshaping("ExpandDims", {{"input", "T"}, {"dim", "Tdim", kIndices}}, infer_expand_dims));
   table.add(reshaping("Squeeze", {{"input", "T"}}, infer_squeeze));
+  table.add({.name = "BroadcastArgs",
+             .inputs = {{"s0", "T", kIndices}, {"s1", "T", kIndices}},
+             .infer = infer_broadcast_args,
+             .gradient = no_gradient});
   table.add({.name = "BroadcastGradientArgs",
              .inputs = {{"s0", "T", kIndices}, {"s1", "T", kIndices}},
              .infer = infer_broadcast_gradient_args,

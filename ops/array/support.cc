@@ -150,6 +150,21 @@ void run_copy(const kernels::StridedCopy& copy, const std::byte* from, std::byte
   workers.run(parts, [&](int part) { copy.run(from, to, part, parts); });
 }
 
+Kernel on_arrays(const Binding& c,
+                 std::function<std::vector<Array>(const std::vector<Array>&)> function) {
+  std::vector<std::pair<DType, Shape>> types;
+  types.reserve(c.num_inputs());
+  for (int i = 0; i < c.num_inputs(); ++i) types.emplace_back(c.dtype(i), c.shape(i));
+  return {[types, function = std::move(function)](const KernelArgs& args) {
+    std::vector<Array> inputs(types.size());
+    for (int i = 0; i < std::ssize(types); ++i) {
+      inputs[i] = Array::wrap(types[i].first, types[i].second, args.in(i));
+    }
+    const std::vector<Array> outputs = function(inputs);
+    for (int i = 0; i < std::ssize(outputs); ++i) args.set_output(i, outputs[i]);
+  }};
+}
+
 OpDef walking(OpDef def, StridedView (*walk)(const Binding&)) {
   def.view = [walk](const Binding& c, int) { return walk(c); };
   def.bind = [walk](const Binding& c) {

@@ -71,6 +71,10 @@ Kernel fill_kernel(const Binding& c, int input);
 void run_copy(const kernels::StridedCopy& copy, const std::byte* from, std::byte* to,
               Workers& workers);
 
+/// The kernel of a `kDataDependentShape` op, from a function that allocates its results.
+Kernel on_arrays(const Binding& c,
+                 std::function<std::vector<Array>(const std::vector<Array>&)> function);
+
 /// Completes the definition of an op whose output is `walk` over its first input.
 OpDef walking(OpDef def, StridedView (*walk)(const Binding&));
 

@@ -1,6 +1,8 @@
 // The values, gradients and refusals of the ops in ops/array.h and ops/image.h.
 
 #include <cmath>
+#include <iostream>
+#include <sstream>
 
 #include "sluice/graph/build.h"
 #include "sluice/graph/gradients.h"
@@ -289,4 +291,78 @@ TEST_CASE("mistakes are refused, with the values") {
   check_error([&] { evaluate(gather_nd(x, held({1, 3}))); }, {"[1 3]", "[2,3]"});
   check_error([&] { evaluate(scatter_nd(held({-1}), 1, {2})); }, {"[-1]"});
   check_error([&] { evaluate(reverse_sequence(x, held({1, 4}), 1)); }, {"seq_lengths[1] = 4"});
+}
+
+TEST_CASE("coordinates and values become a dense tensor") {
+  const Tensor places = held({{0, 1}, {1, 0}});
+  check_close(apply_op("SparseToDense", {places, {2, 2}, {5, 6}, -1}), {{-1, 5}, {6, -1}});
+  check_close(apply_op("SparseToDense", {held({2, 0}), {3}, 7, 0}), {7, 0, 7});
+  check_close(apply_op("SparseTensorDenseAdd", {places, {5, 6}, {2, 2}, counting({2, 2})}),
+              {{0, 6}, {8, 3}});
+  check_error([] { evaluate(apply_op("SparseToDense", {held(3), {3}, 1, 0})); }, {"index 3"});
+  for (const Shape& values : {Shape{}, Shape{2}}) {
+    check_gradient(
+        [](const auto& x) {
+          const Tensor dense = apply_op("SparseToDense", {{2, 0}, {3}, x[0], x[1]});
+          return apply_op("SparseTensorDenseAdd", {{{1}, {1}, {0}}, dense * dense, {3}, dense});
+        },
+        {random_array(float64, values), random_array(float64, {})});
+  }
+}
+
+TEST_CASE("rows are combined as sets") {
+  const auto combine = [](const char* operation) {
+    return add_op("DenseToDenseSetOperation", {held({{3, 1, 1}, {4, 4, 4}}), {{2, 3}, {4, 5}}},
+                  {{"set_operation", operation}});
+  };
+  check_close(combine("a-b").output(1), {1});
+  check_close(combine("b-a").output(1), {2, 5});
+  check_close(combine("intersection").output(1), {3, 4});
+  check_close(combine("union").output(0), {{0, 0}, {0, 1}, {0, 2}, {1, 0}, {1, 1}});
+  check_close(combine("union").output(2), {2, 3});
+}
+
+TEST_CASE("rows are partitioned") {
+  const auto part = [](const Tensor& rows, const Array& parts, int i) {
+    return add_op("DynamicPartition", {rows, parts}, {{"num_partitions", 3}}).output(i);
+  };
+  check_close(part(counting({3, 2}), {2, 0, 2}, 2), {{0, 1}, {4, 5}});
+  check_close(shape(part(counting({3, 2}), {2, 0, 2}, 1)), {0, 2});
+  check_gradient([&](const auto& x) { return part(x[0], {2, 0, 2}, 2); },
+                 {random_array(float64, {3, 2})});
+  check_error([&] { evaluate(part(counting({2}), {0, 3}, 0)); }, {"partition 3"});
+}
+
+TEST_CASE("diagonals are made, read and set") {
+  check_close(apply_op("MatrixDiag", {held({1, 2})}), {{1, 0}, {0, 2}});
+  check_close(apply_op("MatrixDiagPart", {counting({2, 3, 2})}), {{0, 3}, {6, 9}});
+  check_close(apply_op("MatrixSetDiag", {counting({2, 3}), {7, 8}}), {{7, 1, 2}, {3, 8, 5}});
+  check_close(apply_op("MatrixSetDiag", {counting({3, 2}), {7, 8}}), {{7, 1}, {2, 8}, {4, 5}});
+  check_gradient(
+      [](const auto& x) {
+        const Tensor squares = apply_op("MatrixDiagPart", {x[0] * x[0]});
+        return apply_op("MatrixSetDiag", {x[0], squares}) + apply_op("MatrixDiag", {squares});
+      },
+      {random_array(float64, {2, 3, 3})});
+}
+
+TEST_CASE("shapes are broadcast and ensured") {
+  check_close(apply_op("BroadcastArgs", {held({2, 1}), {4, 1, 3}}), {4, 2, 3});
+  const Tensor x = placeholder(float32);
+  const Tensor pair = apply_op("EnsureShape", {x}, {{"shape", Shape{2}}});
+  check_close(evaluate(pair, {{x, Array{1, 2}}}), {1, 2});
+  check_error([&] { evaluate(pair, {{x, Array{1, 2, 3}}}); }, {"[3]", "[2]"});
+}
+
+TEST_CASE("Print passes its input on, and writes its first few runs to standard error") {
+  const Tensor printed =
+      apply_op("Print", {{1, 2}, {7, 8}}, {{"message", "sizes:"}, {"first_n", 1}});
+  Session session;
+  std::ostringstream text;
+  std::streambuf* const before = std::cerr.rdbuf(text.rdbuf());
+  session.run(printed);
+  const Array second = session.run(printed);
+  std::cerr.rdbuf(before);
+  check_close(second, {1, 2});
+  CHECK(text.str() == "sizes: [7 8]\n");
 }

@@ -10,8 +10,8 @@ bool can_run(const tf::OpDef& def) {
   constexpr uint32_t kNeedsNoKernel = tf::kReshapes | tf::kForwards | tf::kVariableHandle |
                                       tf::kReadsOnlyShapes | tf::kMustBeFed | tf::kSwitches |
                                       tf::kMerges | tf::kAsksIfInitialized;
-  const std::set<std::string> valued_by_inference = {"BroadcastGradientArgs", "ConcatOffset",
-                                                     "Const"};
+  const std::set<std::string> valued_by_inference = {"BroadcastArgs", "BroadcastGradientArgs",
+                                                     "ConcatOffset", "Const"};
   const auto is_assigned = [](const tf::Arg& arg) { return arg.role == tf::Arg::kAssigned; };
   return def.lower || def.bind || def.has(kNeedsNoKernel) ||
          std::ranges::any_of(def.inputs, is_assigned) || valued_by_inference.contains(def.name);
