@@ -43,7 +43,7 @@ void Plan::run(std::span<Array* const> arguments, std::span<Array> results, std:
                Workers& workers, RunState& state) const {
   std::byte** base = bases(arena);
   for (int i = 0; i < num_arguments; ++i) base[base_of_argument(i)] = arguments[i]->bytes();
-  absl::InlinedVector<Array, 4> made;
+  absl::InlinedVector<Array, 16> made;
   made.reserve(outputs.size());
   for (int i = 0; i < std::ssize(outputs); ++i) {
     const Output& output = outputs[i];
