@@ -24,6 +24,7 @@ OPTIMIZERS = {
 
 
 def configure(mode: str) -> None:
+    tf.logging.set_verbosity(tf.logging.ERROR)
     tf.disable_eager_execution()
     # Reference variables are the faster kind, but XLA can't compile them.
     if mode != "xla":
