@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "sluice/core/kernels/elementwise.h"
 #include "sluice/core/kernels/philox.h"
 #include "sluice/ops/arguments.h"
 #include "sluice/ops/array.h"
@@ -89,18 +90,19 @@ void infer_multinomial(Inference& c) {
 
 /// The running sums of the classes' weights. A logit that isn't finite has no weight.
 template <class T>
-void accumulate_weights(std::span<const T> logits, double* sums) {
+void accumulate_weights(std::span<const T> logits, kernels::BlockLoop exp, double* sums) {
   double largest = -HUGE_VAL;
   for (const double logit : logits) {
     if (std::isfinite(logit)) largest = std::max(largest, logit);
   }
   require(std::isfinite(largest), "a row has no finite logit to draw from; its first is ",
           logits.front());
-  double total = 0;
-  for (const double logit : logits) {
-    if (std::isfinite(logit)) total += std::exp(logit - largest);
-    *sums++ = total;
-  }
+  std::ranges::transform(logits, sums, [=](double logit) {
+    return std::isfinite(logit) ? logit - largest : -HUGE_VAL;
+  });
+  const void* const operands[] = {sums};
+  exp(operands, sums, std::ssize(logits), 0);
+  std::partial_sum(sums, sums + logits.size(), sums);
 }
 
 Kernel bind_multinomial(const Binding& b) {
@@ -109,23 +111,30 @@ Kernel bind_multinomial(const Binding& b) {
   const int64_t samples = b.output_shape()[1];
   // Each sample takes two words, and TensorFlow rounds their number up.
   const int64_t words = rows * round_up(samples, 4) * 2;
+  const kernels::BlockLoop exp = kernels::formula_loop("Exp", float64);
   return {[=, stream = RandomStream(b), dtype = b.dtype(0),
            index_type = b.output_dtype()](const KernelArgs& args) {
-            kernels::PhiloxReader reader(stream.take(words * kBlocksPerValue));
-            auto* sums = args.scratch<double>();
-            for (int64_t row = 0; row < rows; ++row) {
-              visit_floats(dtype, [&]<class T>() {
-                accumulate_weights<T>({args.in<T>(0) + row * classes, classes}, sums);
-              });
-              visit_indices(index_type, [&]<class Index>() {
-                std::generate_n(args.out<Index>() + row * samples, samples, [&] {
-                  const double point = reader.uniform<double>() * sums[classes - 1];
-                  return std::upper_bound(sums, sums + classes - 1, point) - sums;
+            const Philox start = stream.take(words * kBlocksPerValue);
+            const int64_t grain = rows_per_thread(classes + 8 * samples, 16);
+            args.workers.for_ranges(rows, grain, [&](Range share, int part) {
+              const int64_t before = share.begin * samples;
+              kernels::PhiloxReader reader(start.after(before / 2));
+              if (before % 2 != 0) reader.uniform<double>();
+              double* sums = args.scratch<double>() + part * classes;
+              for (int64_t row = share.begin; row < share.end; ++row) {
+                visit_floats(dtype, [&]<class T>() {
+                  accumulate_weights<T>({args.in<T>(0) + row * classes, classes}, exp, sums);
                 });
-              });
-            }
+                visit_indices(index_type, [&]<class Index>() {
+                  std::generate_n(args.out<Index>() + row * samples, samples, [&] {
+                    const double point = reader.uniform<double>() * sums[classes - 1];
+                    return std::upper_bound(sums, sums + classes - 1, point) - sums;
+                  });
+                });
+              }
+            });
           },
-          classes * sizeof(double)};
+          std::min<int64_t>(b.threads(), rows) * classes * sizeof(double)};
 }
 
 Kernel bind_shuffle(const Binding& b) {
@@ -193,7 +202,7 @@ void add_random_ops(OpTable& table) {
   using namespace kernels;
   table.add(distribution_op("RandomUniform", 2, draw_uniform<float>, draw_uniform<double>));
   table.add(distribution_op("RandomStandardNormal", 8, draw_normal<float>, draw_normal<double>));
-  table.add(distribution_op("TruncatedNormal", 64, draw_truncated_normal<float>,
+  table.add(distribution_op("TruncatedNormal", 32, draw_truncated_normal<float>,
                             draw_truncated_normal<double>));
   table.add({.name = "RandomUniformInt",
              .inputs = {{"shape", "T", kIndices},

@@ -1,5 +1,6 @@
 // The maths of each elementwise op, one row each, and the loops that are made from it.
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <concepts>
@@ -40,33 +41,39 @@ HWY_FLATTEN void scalar_loop(const void* const* operands, void* out, int64_t cou
   const std::array in{static_cast<const T*>(operands[I])...};
   using Result = decltype(call<Formula>({}, in[I][0]...));
   using Out = std::conditional_t<std::same_as<Result, bool>, bool, T>;
-  for (int64_t i = 0; i < count; ++i) {
-    static_cast<Out*>(out)[i] = static_cast<Out>(call<Formula>({parameter}, in[I][i]...));
+  const auto element = [&](int64_t i) HWY_ATTR { return call<Formula>({parameter}, in[I][i]...); };
+  if constexpr (std::integral<T>) {
+    simd::generate(static_cast<Out*>(out), count, element);
+  } else {
+    for (int64_t i = 0; i < count; ++i) static_cast<Out*>(out)[i] = element(i);
   }
 }
 
-/// On float32. The tail goes through the same instructions, so an element's bits don't depend on
+/// On floats. The tail goes through the same instructions, so an element's bits don't depend on
 /// where a block ends.
-template <class Formula, size_t... I>
+template <class Formula, class T, size_t... I>
 HWY_FLATTEN void vector_loop(const void* const* operands, void* out, int64_t count,
                              double parameter) {
-  const Floats d;
-  const std::array in{static_cast<const float*>(operands[I])...};
+  const hn::ScalableTag<T> d;
+  const std::array in{static_cast<const T*>(operands[I])...};
+  constexpr bool kCompares = std::same_as<decltype(call<Formula>({}, Lanes<T>(I)...)), Truths<T>>;
+  auto* to = static_cast<std::conditional_t<kCompares, bool, T>*>(out);
   int64_t i = 0;
-  using Result = decltype(call<Formula>({}, Lanes(in[I][0])...));
-  if constexpr (std::same_as<Result, Truths>) {
-    auto* to = static_cast<bool*>(out);
-    for (; i + kCount <= count; i += kCount) {
-      Formula()(Lanes(hn::LoadU(d, in[I] + i))...).store(to + i);
+  for (; i + kCount<T> <= count; i += kCount<T>) {
+    const auto y = call<Formula>({parameter}, Lanes<T>(hn::LoadU(d, in[I] + i))...);
+    if constexpr (kCompares) {
+      y.store(to + i);
+    } else {
+      hn::StoreU(y.v, d, to + i);
     }
-    for (; i < count; ++i) to[i] = Formula()(double{in[I][i]}...);
-  } else {
-    auto* to = static_cast<float*>(out);
-    for (; i + kCount <= count; i += kCount) {
-      hn::StoreU(call<Formula>({parameter}, Lanes(hn::LoadU(d, in[I] + i))...).v, d, to + i);
-    }
-    if (const int64_t rest = count - i; rest > 0) {
-      const Lanes y = call<Formula>({parameter}, Lanes(simd::load_partial(d, in[I] + i, rest))...);
+  }
+  if (const int64_t rest = count - i; rest > 0) {
+    const auto y = call<Formula>({parameter}, Lanes<T>(simd::load_partial(d, in[I] + i, rest))...);
+    if constexpr (kCompares) {
+      bool truths[kCount<T>];
+      y.store(truths);
+      std::copy_n(truths, rest, to + i);
+    } else {
       simd::store_partial(y.v, d, to + i, rest);
     }
   }
@@ -74,26 +81,30 @@ HWY_FLATTEN void vector_loop(const void* const* operands, void* out, int64_t cou
 
 /// Which loops a formula has.
 enum Kind : unsigned {
-  /// float32 in vectors, and float64.
-  kReal = 1U << 0,
+  /// float32, in vectors.
+  kSingle = 1U << 0,
+  /// float64, in vectors.
+  kDouble = 1U << 1,
+  kReal = kSingle | kDouble,
   /// Both kinds of float, an element at a time.
-  kLibrary = 1U << 1,
-  kInteger = 1U << 2,
+  kLibrary = 1U << 2,
+  kInteger = 1U << 3,
   /// Integers, computed without a sign, so that overflow wraps around.
-  kWrapping = 1U << 3,
-  kBool = 1U << 4,
-  kString = 1U << 5,
+  kWrapping = 1U << 4,
+  kBool = 1U << 5,
+  kString = 1U << 6,
 };
 
 template <unsigned kKinds, class Formula, size_t... I>
 BlockLoop loop_for(DType dtype) {
-  if constexpr (kKinds & kReal) {
-    if (dtype == float32) return vector_loop<Formula, I...>;
+  if constexpr (kKinds & kSingle) {
+    if (dtype == float32) return vector_loop<Formula, float, I...>;
+  }
+  if constexpr (kKinds & kDouble) {
+    if (dtype == float64) return vector_loop<Formula, double, I...>;
   }
   if constexpr (kKinds & kLibrary) {
     if (dtype == float32) return scalar_loop<Formula, float, I...>;
-  }
-  if constexpr (kKinds & (kReal | kLibrary)) {
     if (dtype == float64) return scalar_loop<Formula, double, I...>;
   }
   if constexpr (kKinds & (kInteger | kWrapping)) {
@@ -104,7 +115,7 @@ BlockLoop loop_for(DType dtype) {
     if (dtype == uint8) return scalar_loop<Formula, uint8_t, I...>;
   }
   if constexpr (kKinds & kBool) {
-    if (dtype == bool_) return scalar_loop<Formula, bool, I...>;
+    if (dtype == bool_) return scalar_loop<Formula, uint8_t, I...>;
   }
   if constexpr (kKinds & kString) {
     if (dtype == string) return scalar_loop<Formula, std::string_view, I...>;
@@ -135,19 +146,20 @@ T quotient(T x, T y) {
 }
 
 template <class T>
-T remainder(T x, T y) {
+HWY_INLINE T remainder(T x, T y) {
   if constexpr (std::integral<T>) {
     require(y != 0, "Integer division by zero");
     return std::cmp_equal(y, -1) ? 0 : x % y;
   } else {
-    return std::fmod(x, y);
+    using std::fmod;
+    return fmod(x, y);
   }
 }
 
 /// Whether rounding `x / y` toward zero went up.
 template <class T>
-bool rounded_up(T rest, T y) {
-  return rest != 0 && (rest > 0) != (y > 0);
+HWY_INLINE auto rounded_up(T rest, T y) {
+  return (rest > 0 && y < 0) || (rest < 0 && y > 0);
 }
 
 template <std::integral T>
@@ -156,9 +168,13 @@ T floor_quotient(T x, T y) {
 }
 
 template <class T>
-T floor_remainder(T x, T y) {
+HWY_INLINE T floor_remainder(T x, T y) {
   const T rest = remainder(x, y);
-  return rounded_up(rest, y) ? rest + y : rest;
+  if constexpr (std::integral<T>) {
+    return rounded_up(rest, y) ? rest + y : rest;
+  } else {
+    return pick(rounded_up(rest, y), rest + y, rest);
+  }
 }
 
 template <std::integral T>
@@ -175,7 +191,7 @@ constexpr double kSeluScale = 1.0507009873554805;
 constexpr double kSeluFloor = 1.7580993408473768;
 
 // A row's result is a function of `x`, or of `x` and `y`. A name has more than one row where the
-// maths differs between dtypes.
+// maths differs between dtypes, and the first with a loop wins.
 // clang-format off
 #define SLUICE_UNARY(name, kinds, result) \
   unary<kinds>(name, [](auto x) HWY_ATTR { return result; })
@@ -193,14 +209,15 @@ constexpr Row kFormulas[] = {
     SLUICE_BINARY("MulNoNan", kReal, pick(y == 0, 0, (x * y))),
     SLUICE_BINARY("FloorDiv", kReal, floor(x / y)),
     SLUICE_BINARY("FloorDiv", kInteger, floor_quotient(x, y)),
-    SLUICE_BINARY("FloorMod", kLibrary | kInteger, floor_remainder(x, y)),
-    SLUICE_BINARY("Mod", kLibrary | kInteger, remainder(x, y)),
+    SLUICE_BINARY("FloorMod", kSingle | kLibrary | kInteger, floor_remainder(x, y)),
+    SLUICE_BINARY("Mod", kSingle | kLibrary | kInteger, remainder(x, y)),
+    SLUICE_BINARY("Pow", kSingle, pow(x, y)),
     SLUICE_BINARY("Pow", kLibrary, std::pow(x, y)),
     SLUICE_BINARY("Pow", kInteger, power(x, y)),
     SLUICE_BINARY("SquaredDifference", kReal | kWrapping, (x - y) * (x - y)),
     SLUICE_BINARY("Maximum", kReal | kInteger, max(x, y)),
     SLUICE_BINARY("Minimum", kReal | kInteger, min(x, y)),
-    SLUICE_BINARY("Atan2", kLibrary, std::atan2(x, y)),
+    SLUICE_BINARY("Atan2", kReal, atan2(x, y)),
 
     SLUICE_UNARY("Neg", kReal | kWrapping, -x),
     SLUICE_UNARY("Abs", kReal | kInteger, abs(x)),
@@ -217,15 +234,16 @@ constexpr Row kFormulas[] = {
     SLUICE_UNARY("Expm1", kReal, expm1(x)),
     SLUICE_UNARY("Log", kReal, log(x)),
     SLUICE_UNARY("Log1p", kReal, log1p(x)),
-    SLUICE_UNARY("Sin", kReal, sin(x)),
-    SLUICE_UNARY("Cos", kReal, cos(x)),
-    SLUICE_UNARY("Tan", kLibrary, std::tan(x)),
-    SLUICE_UNARY("Asin", kLibrary, std::asin(x)),
-    SLUICE_UNARY("Acos", kLibrary, std::acos(x)),
-    SLUICE_UNARY("Atan", kLibrary, std::atan(x)),
-    SLUICE_UNARY("Sinh", kLibrary, std::sinh(x)),
-    SLUICE_UNARY("Cosh", kLibrary, std::cosh(x)),
-    SLUICE_UNARY("Erf", kReal, erf(x)),
+    SLUICE_UNARY("Sin", kReal, turned_sine(x, 0)),
+    SLUICE_UNARY("Cos", kReal, turned_sine(x, 1)),
+    SLUICE_UNARY("Tan", kReal, turned_sine(x, 0) / turned_sine(x, 1)),
+    SLUICE_UNARY("Asin", kReal, atan(x / sqrt((1 - x) * (1 + x)))),
+    SLUICE_UNARY("Acos", kReal, 2 * atan(sqrt((1 - x) / (1 + x)))),
+    SLUICE_UNARY("Atan", kReal, atan(x)),
+    SLUICE_UNARY("Sinh", kReal, sinh(x)),
+    SLUICE_UNARY("Cosh", kReal, half_exp(x) + 0.25 / half_exp(x)),
+    SLUICE_UNARY("Erf", kSingle, erf(x)),
+    SLUICE_UNARY("Erf", kLibrary, std::erf(x)),
     SLUICE_UNARY("Erfc", kLibrary, std::erfc(x)),
     SLUICE_UNARY("Tanh", kReal, tanh(x)),
     SLUICE_UNARY("Sigmoid", kReal, sigmoid(x)),

@@ -1,16 +1,43 @@
 #include "sluice/core/kernels/gather.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "sluice/core/kernels/copy_bytes.h"
 
 namespace sluice::kernels {
+namespace {
+
+template <class Index>
+void copy_picks(const std::byte* rows, int64_t row_bytes, const void* indices, Range picks,
+                std::byte* out) {
+  const auto* index = static_cast<const Index*>(indices);
+  if (row_bytes == 4) {
+    for (int64_t i = picks.begin; i < picks.end; ++i, out += 4) {
+      std::memcpy(out, rows + int64_t{index[i]} * 4, 4);
+    }
+    return;
+  }
+  // Far enough for a row to arrive from memory. The processor fetches the rest of a long one.
+  constexpr int64_t kAhead = 8;
+  for (int64_t i = picks.begin; i < picks.end; ++i, out += row_bytes) {
+    __builtin_prefetch(rows + index[std::min(i + kAhead, picks.end - 1)] * row_bytes);
+    copy_bytes(out, rows + index[i] * row_bytes, row_bytes);
+  }
+}
+
+template <class Index>
+int64_t find_bad(const void* indices, int64_t count, uint64_t limit) {
+  const auto* first = static_cast<const Index*>(indices);
+  const auto is_bad = [=](int64_t index) { return static_cast<uint64_t>(index) >= limit; };
+  const Index* bad = std::find_if(first, first + count, is_bad);
+  return bad == first + count ? -1 : bad - first;
+}
+
+}  // namespace
 
 int64_t find_bad_index(IndexReader indices, int64_t count, int64_t limit) {
-  for (int64_t i = 0; i < count; ++i) {
-    if (indices[i] < 0 || indices[i] >= limit) return i;
-  }
-  return -1;
+  return (indices.is_wide ? find_bad<int64_t> : find_bad<int32_t>)(indices.data, count, limit);
 }
 
 void gather_rows(const GatherSizes& sizes, const std::byte* params, IndexReader indices,
@@ -25,9 +52,10 @@ void gather_rows(const GatherSizes& sizes, const std::byte* params, IndexReader 
       const int64_t end = std::min(range.end, (table + 1) * sizes.picks);
       const int64_t to_index = (table / sizes.tables - table) * sizes.picks;
       const std::byte* rows = params + table * sizes.rows * row_bytes;
-      for (; at < end; ++at) {
-        copy_bytes(out + at * row_bytes, rows + indices[at + to_index] * row_bytes, row_bytes);
-      }
+      const Range picks{at + to_index, end + to_index};
+      (indices.is_wide ? copy_picks<int64_t> : copy_picks<int32_t>)(rows, row_bytes, indices.data,
+                                                                    picks, out + at * row_bytes);
+      at = end;
     }
   });
 }

@@ -14,21 +14,6 @@ constexpr double kShareWork = 500'000;
 /// With fewer rows or columns than this, a product waits for memory as if it had this many.
 constexpr int64_t kMemoryBoundSize = 4;
 
-template <class T>
-void gemm_of_integers(const Gemm<T>& product) {
-  using Wrapping = std::make_unsigned_t<T>;
-  for (int64_t row = 0; row < product.m; ++row) {
-    auto* sums = reinterpret_cast<Wrapping*>(product.c + row * product.c_stride);
-    std::fill_n(sums, product.n, 0);
-    for (int64_t k = 0; k < product.k; ++k) {
-      const auto factor = static_cast<Wrapping>(*product.a.at(row, k));
-      for (int64_t column = 0; column < product.n; ++column) {
-        sums[column] += factor * static_cast<Wrapping>(*product.b.at(k, column));
-      }
-    }
-  }
-}
-
 /// Columns, where `b` is the larger operand and wide enough, or where there are too few rows.
 bool shares_rows(int64_t m, int64_t n, int threads, int64_t column_unit) {
   if (m < threads) return n <= column_unit;

@@ -10,6 +10,10 @@ namespace sluice::kernels {
 void gemm_by_tiles(const Gemm<float>& product);
 void gemm_by_tiles(const Gemm<double>& product);
 
+/// Takes no epilogue.
+void gemm_of_integers(const Gemm<int32_t>& product);
+void gemm_of_integers(const Gemm<int64_t>& product);
+
 /// For a result too narrow to fill a vector, or a few rows against a transposed `b`.
 bool gemm_if_narrow(const Gemm<float>& product);
 

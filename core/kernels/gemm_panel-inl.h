@@ -92,21 +92,7 @@ Prefetcher next_panel(MatrixView<T> b, const Pieces& depths, int64_t depth, cons
   return {};
 }
 
-/// Transposes a square of vectors. Each round moves one bit of the column's index to the row's.
-template <class D, size_t kLanes>
-HWY_INLINE void transpose_square(D d, hn::Vec<D> (&square)[kLanes]) {
-  SLUICE_UNROLL
-  for (size_t round = 1; round < kLanes; round *= 2) {
-    hn::Vec<D> moved[kLanes];
-    SLUICE_UNROLL
-    for (size_t i = 0; i < kLanes / 2; ++i) {
-      moved[i] = hn::ConcatEven(d, square[2 * i + 1], square[2 * i]);
-      moved[i + kLanes / 2] = hn::ConcatOdd(d, square[2 * i + 1], square[2 * i]);
-    }
-    SLUICE_UNROLL
-    for (size_t i = 0; i < kLanes; ++i) square[i] = moved[i];
-  }
-}
+using simd::transpose_square;
 
 /// Copies a matrix with contiguous columns into aligned rows. Both of the copy's sizes are rounded
 /// up to whole vectors, with zeros.

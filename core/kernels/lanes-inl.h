@@ -1,5 +1,5 @@
-// Lets one formula, such as `dy * y * (1 - y)`, serve both a vector of floats and a single number
-// of any type: `Lanes` has the operators of a number, and each function here takes either.
+// Lets one formula, such as `dy * y * (1 - y)`, serve both a vector of floats and a single
+// integer: `Lanes` has the operators of a number, and the simple functions here take either.
 
 #if defined(SLUICE_CORE_KERNELS_LANES_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef SLUICE_CORE_KERNELS_LANES_INL_H_
@@ -11,6 +11,7 @@
 #include <hwy/highway.h>
 
 #include <cmath>
+#include <concepts>
 #include <numbers>
 #include <type_traits>
 
@@ -21,140 +22,234 @@ namespace sluice::kernels::HWY_NAMESPACE::lanes {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-using Floats = hn::ScalableTag<float>;
-using Words = hn::RebindToUnsigned<Floats>;
-using Bytes = hn::Rebind<uint8_t, Floats>;
-
-inline constexpr int64_t kCount = hn::MaxLanes(Floats());
-
-struct Lanes {
-  HWY_INLINE Lanes(hn::Vec<Floats> v) : v(v) {}
-  HWY_INLINE Lanes(double number) : v(hn::Set(Floats(), static_cast<float>(number))) {}
-
-  hn::Vec<Floats> v;
-};
+template <class T>
+inline constexpr int64_t kCount = hn::MaxLanes(hn::ScalableTag<T>());
 
 /// What comparing `Lanes` gives.
+template <class T>
 struct Truths {
-  static HWY_INLINE Truths load(const bool* from) {
-    const auto bytes = hn::LoadU(Bytes(), reinterpret_cast<const uint8_t*>(from));
-    const auto words = hn::PromoteTo(Words(), bytes);
-    return {hn::RebindMask(Floats(), hn::Not(hn::Eq(words, hn::Zero(Words()))))};
-  }
+  using Tag = hn::ScalableTag<T>;
+  using Words = hn::RebindToUnsigned<Tag>;
+
+  HWY_INLINE Truths operator!() const { return {hn::Not(mask)}; }
+  HWY_INLINE Truths operator&&(Truths other) const { return {hn::And(mask, other.mask)}; }
+  HWY_INLINE Truths operator||(Truths other) const { return {hn::Or(mask, other.mask)}; }
+  HWY_INLINE bool all() const { return hn::AllTrue(Tag(), mask); }
+
   HWY_INLINE void store(bool* to) const {
+    const hn::Rebind<uint8_t, Tag> bytes;
     const auto words = hn::IfThenElseZero(hn::RebindMask(Words(), mask), hn::Set(Words(), 1));
-    hn::StoreU(hn::U8FromU32(words), Bytes(), reinterpret_cast<uint8_t*>(to));
+    hn::StoreU(hn::TruncateTo(bytes, words), bytes, reinterpret_cast<uint8_t*>(to));
   }
 
-  hn::Mask<Floats> mask;
+  hn::Mask<Tag> mask;
 };
 
-HWY_INLINE Lanes operator+(Lanes a, Lanes b) { return hn::Add(a.v, b.v); }
-HWY_INLINE Lanes operator-(Lanes a, Lanes b) { return hn::Sub(a.v, b.v); }
-HWY_INLINE Lanes operator*(Lanes a, Lanes b) { return hn::Mul(a.v, b.v); }
-HWY_INLINE Lanes operator/(Lanes a, Lanes b) { return hn::Div(a.v, b.v); }
-HWY_INLINE Lanes operator-(Lanes a) { return hn::Neg(a.v); }
-HWY_INLINE Truths operator==(Lanes a, Lanes b) { return {hn::Eq(a.v, b.v)}; }
-HWY_INLINE Truths operator<(Lanes a, Lanes b) { return {hn::Lt(a.v, b.v)}; }
-HWY_INLINE Truths operator<=(Lanes a, Lanes b) { return {hn::Le(a.v, b.v)}; }
-HWY_INLINE Truths operator>(Lanes a, Lanes b) { return b < a; }
-HWY_INLINE Truths operator>=(Lanes a, Lanes b) { return b <= a; }
-HWY_INLINE Truths operator!(Truths a) { return {hn::Not(a.mask)}; }
-HWY_INLINE Truths operator&&(Truths a, Truths b) { return {hn::And(a.mask, b.mask)}; }
-HWY_INLINE Truths operator||(Truths a, Truths b) { return {hn::Or(a.mask, b.mask)}; }
-
-HWY_INLINE Lanes pick(Truths c, Lanes a, Lanes b) { return hn::IfThenElse(c.mask, a.v, b.v); }
-template <class A, class B>
-HWY_INLINE std::common_type_t<A, B> pick(bool c, A a, B b) {
-  return c ? a : b;
-}
-
-HWY_INLINE Truths is_nan(Lanes x) { return {hn::IsNaN(x.v)}; }
+/// A vector of floats or doubles.
 template <class T>
-HWY_INLINE bool is_nan(T x) {
-  return std::isnan(x);
-}
+struct Lanes {
+  using Tag = hn::ScalableTag<T>;
+  using Vector = hn::Vec<Tag>;
 
-HWY_INLINE Lanes max(Lanes a, Lanes b) { return simd::max(a.v, b.v); }
+  HWY_INLINE Lanes(Vector v) : v(v) {}
+  HWY_INLINE Lanes(double number) : v(simd::splat<Vector>(number)) {}
+
+  HWY_INLINE Lanes operator-() const { return hn::Neg(v); }
+  HWY_INLINE Lanes operator+(Lanes other) const { return hn::Add(v, other.v); }
+  HWY_INLINE Lanes operator-(Lanes other) const { return hn::Sub(v, other.v); }
+  HWY_INLINE Lanes operator*(Lanes other) const { return hn::Mul(v, other.v); }
+  HWY_INLINE Lanes operator/(Lanes other) const { return hn::Div(v, other.v); }
+  HWY_INLINE Truths<T> operator==(Lanes other) const { return {hn::Eq(v, other.v)}; }
+  HWY_INLINE Truths<T> operator<(Lanes other) const { return {hn::Lt(v, other.v)}; }
+  HWY_INLINE Truths<T> operator<=(Lanes other) const { return {hn::Le(v, other.v)}; }
+  HWY_INLINE Truths<T> operator>(Lanes other) const { return other < *this; }
+  HWY_INLINE Truths<T> operator>=(Lanes other) const { return other <= *this; }
+
+  Vector v;
+};
+
+/// An argument that may also be a number.
 template <class T>
-HWY_INLINE T max(T a, T b) {
-  return a < b || is_nan(b) ? b : a;
-}
+using Either = std::type_identity_t<Lanes<T>>;
 
-HWY_INLINE Lanes min(Lanes a, Lanes b) { return simd::min(a.v, b.v); }
-template <class T>
-HWY_INLINE T min(T a, T b) {
-  return b < a || is_nan(b) ? b : a;
-}
+// clang-format off
+template <class T> HWY_INLINE Lanes<T> operator+(double a, Lanes<T> b) { return Lanes<T>(a) + b; }
+template <class T> HWY_INLINE Lanes<T> operator-(double a, Lanes<T> b) { return Lanes<T>(a) - b; }
+template <class T> HWY_INLINE Lanes<T> operator*(double a, Lanes<T> b) { return Lanes<T>(a) * b; }
+template <class T> HWY_INLINE Lanes<T> operator/(double a, Lanes<T> b) { return Lanes<T>(a) / b; }
 
-HWY_INLINE Lanes relu(Lanes x) { return simd::relu(x.v); }
-template <class T>
-HWY_INLINE T relu(T x) {
-  return max(x, T{0});
-}
+template <class T> HWY_INLINE Truths<T> is_nan(Lanes<T> x) { return {hn::IsNaN(x.v)}; }
+template <class T> HWY_INLINE Lanes<T> max(Lanes<T> a, Lanes<T> b) { return simd::max(a.v, b.v); }
+template <class T> HWY_INLINE Lanes<T> min(Lanes<T> a, Lanes<T> b) { return simd::min(a.v, b.v); }
+template <class T> HWY_INLINE Lanes<T> abs(Lanes<T> x) { return hn::Abs(x.v); }
+template <class T> HWY_INLINE Lanes<T> ceil(Lanes<T> x) { return hn::Ceil(x.v); }
+template <class T> HWY_INLINE Lanes<T> exp(Lanes<T> x) { return simd::exp(x.v); }
+template <class T> HWY_INLINE Lanes<T> expm1(Lanes<T> x) { return simd::expm1(x.v); }
+template <class T> HWY_INLINE Lanes<T> floor(Lanes<T> x) { return hn::Floor(x.v); }
+template <class T> HWY_INLINE Lanes<T> log(Lanes<T> x) { return simd::log(x.v); }
+template <class T> HWY_INLINE Lanes<T> log1p(Lanes<T> x) { return simd::log1p(x.v); }
+template <class T> HWY_INLINE Lanes<T> nearbyint(Lanes<T> x) { return hn::Round(x.v); }
+template <class T> HWY_INLINE Lanes<T> relu(Lanes<T> x) { return simd::relu(x.v); }
+template <class T> HWY_INLINE Lanes<T> sigmoid(Lanes<T> x) { return simd::sigmoid(x.v); }
+template <class T> HWY_INLINE Lanes<T> sqrt(Lanes<T> x) { return hn::Sqrt(x.v); }
+template <class T> HWY_INLINE Lanes<T> tanh(Lanes<T> x) { return simd::tanh(x.v); }
 
-HWY_INLINE Lanes abs(Lanes x) { return hn::Abs(x.v); }
-HWY_INLINE double abs(double x) { return std::abs(x); }
+template <std::integral T> HWY_INLINE bool is_nan(T /*x*/) { return false; }
+template <std::integral T> HWY_INLINE T max(T a, T b) { return a < b ? b : a; }
+template <std::integral T> HWY_INLINE T min(T a, T b) { return b < a ? b : a; }
+template <std::integral T> HWY_INLINE T relu(T x) { return max(x, T{0}); }
+// clang-format on
+
 template <std::integral T>
 HWY_INLINE T abs(T x) {
   return x > 0 ? x : static_cast<T>(-static_cast<std::make_unsigned_t<T>>(x));
 }
 
-HWY_INLINE Lanes sigmoid(Lanes x) { return simd::sigmoid(x.v); }
-HWY_INLINE double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+template <class T>
+HWY_INLINE Lanes<T> pick(Truths<T> c, Either<T> a, Either<T> b) {
+  return hn::IfThenElse(c.mask, a.v, b.v);
+}
+template <class A, class B>
+HWY_INLINE std::common_type_t<A, B> pick(bool c, A a, B b) {
+  return c ? a : b;
+}
+
+/// `size`, which is not negative, with the sign of `x`.
+template <class T>
+HWY_INLINE Lanes<T> with_sign_of(Lanes<T> x, Either<T> size) {
+  return hn::CopySignToAbs(size.v, x.v);
+}
+
+/// Calls a function of numbers on one lane after another.
+template <class T, class Function>
+HWY_NOINLINE Lanes<T> lane_by_lane(Function function, Lanes<T> x, Either<T> y = 0) {
+  const hn::ScalableTag<T> d;
+  HWY_ALIGN T xs[kCount<T>];
+  HWY_ALIGN T ys[kCount<T>];
+  hn::Store(x.v, d, xs);
+  hn::Store(y.v, d, ys);
+  for (int64_t i = 0; i < kCount<T>; ++i) xs[i] = function(xs[i], ys[i]);
+  return hn::Load(d, xs);
+}
+
+constexpr double alternating(int n) { return n % 2 == 0 ? 1 : -1; }
+constexpr double sin_coefficient(int n) {
+  return alternating(n) * simd::exp_coefficient(2 * n + 1);
+}
+constexpr double cos_coefficient(int n) { return alternating(n) * simd::exp_coefficient(2 * n); }
+constexpr double atan_coefficient(int n) { return alternating(n) / (2 * n + 1); }
 
 /// The sine of `x` plus `quarters` right angles.
-HWY_INLINE Lanes turned_sine(Lanes x, int quarters) {
-  const hn::RebindToSigned<Floats> ints;
-  const Lanes n = hn::Round((x * (2 / std::numbers::pi)).v);
+template <class T>
+HWY_INLINE Lanes<T> turned_sine(Lanes<T> x, int quarters) {
+  constexpr bool kIsSingle = std::same_as<T, float>;
+  const hn::ScalableTag<T> d;
+  const hn::RebindToSigned<decltype(d)> ints;
+  const Lanes<T> n = nearbyint(x * (2 / std::numbers::pi));
   // π/2 in parts, of which all but the last are short enough to give exact products.
-  const Lanes r = x - n * 0x1.92p0 - n * 0x1.fb4p-12 - n * 0x1.444p-24 - n * 0x1.68c234p-39;
-  const Lanes r2 = r * r;
-  const Lanes sine =
-      r + r * r2 * simd::polynomial(r2.v, -1. / 6, 1. / 120, -1. / 5040, 1. / 362880);
-  const Lanes cosine =
-      simd::polynomial(r2.v, 1, -1. / 2, 1. / 24, -1. / 720, 1. / 40320, -1. / 3628800);
+  const Lanes<T> r =
+      kIsSingle ? x - n * 0x1.92p0 - n * 0x1.fb4p-12 - n * 0x1.444p-24 - n * 0x1.68c234p-39
+                : x - n * 0x1.921fb544p0 - n * 0x1.0b4611a6p-34 - n * 0x1.3198a2e037073p-69;
+  const Lanes<T> r2 = r * r;
+  const Lanes<T> sine = r + r * r2 * simd::series<sin_coefficient, kIsSingle ? 5 : 9, 1>(r2.v);
+  const Lanes<T> cosine = simd::series<cos_coefficient, kIsSingle ? 6 : 9>(r2.v);
   const auto quadrant = hn::Add(hn::ConvertTo(ints, n.v), hn::Set(ints, quarters));
   const auto has_bit = [&](int bit) HWY_ATTR {
-    return Truths{hn::RebindMask(Floats(), hn::TestBit(quadrant, hn::Set(ints, bit)))};
+    return Truths<T>{hn::RebindMask(d, hn::TestBit(quadrant, hn::Set(ints, bit)))};
   };
-  const Lanes size = pick(has_bit(1), cosine, sine);
-  const Lanes result = pick(has_bit(2), -size, size);
+  const Lanes<T> size = pick(has_bit(1), cosine, sine);
+  const Lanes<T> result = pick(has_bit(2), -size, size);
 
   // Past this the products are no longer exact, and the C library takes over.
-  const Truths is_near = abs(x) < 8192;
-  if (hn::AllTrue(Floats(), is_near.mask)) return result;
-  HWY_ALIGN float far[kCount];
-  hn::Store(x.v, Floats(), far);
-  for (float& angle : far) angle = quarters == 0 ? std::sin(angle) : std::cos(angle);
-  return pick(is_near, result, hn::Load(Floats(), far));
+  const Truths<T> is_near = abs(x) < 8192;
+  if (is_near.all()) return result;
+  const auto library = [=](T angle, T) {
+    return quarters == 0 ? std::sin(angle) : std::cos(angle);
+  };
+  return pick(is_near, result, lane_by_lane(library, x));
 }
 
-HWY_INLINE Lanes sin(Lanes x) { return turned_sine(x, 0); }
-HWY_INLINE Lanes cos(Lanes x) { return turned_sine(x, 1); }
+template <class T>
+HWY_INLINE Lanes<T> atan(Lanes<T> x) {
+  // Turning by none, one or two eighths of a circle leaves a tangent of at most √2 - 1.
+  const Lanes<T> size = abs(x);
+  const Truths<T> is_flat = size < std::numbers::sqrt2 - 1;
+  const Truths<T> is_steep = size > std::numbers::sqrt2 + 1;
+  const Lanes<T> t = pick(is_flat, size, pick(is_steep, -1, size - 1)) /
+                     pick(is_flat, 1, pick(is_steep, size, size + 1));
+  const Lanes<T> turn =
+      pick(is_flat, 0, pick(is_steep, std::numbers::pi / 2, std::numbers::pi / 4));
+  constexpr int kTerms = std::same_as<T, float> ? 9 : 20;
+  return with_sign_of(x, turn + t * simd::series<atan_coefficient, kTerms>((t * t).v));
+}
+
+/// The angle of the point (x, y).
+template <class T>
+HWY_INLINE Lanes<T> atan2(Lanes<T> y, Lanes<T> x) {
+  // Two zeros or two infinities have no quotient.
+  const Lanes<T> slope = pick(abs(y) == abs(x), pick(y == 0, 0, 1), abs(y) / abs(x));
+  const Lanes<T> angle = atan(slope);
+  return with_sign_of(y, pick(with_sign_of(x, 1) < 0, std::numbers::pi - angle, angle));
+}
+
+/// Half of `exp(|x|)`, in a way that overflows only if the result does.
+template <class T>
+HWY_INLINE Lanes<T> half_exp(Lanes<T> x) {
+  const Lanes<T> root = exp(abs(x) * 0.5);
+  return root * 0.5 * root;
+}
+
+template <class T>
+HWY_INLINE Lanes<T> sinh(Lanes<T> x) {
+  const Lanes<T> e = expm1(abs(x));
+  return with_sign_of(x, pick(e < simd::kInfinity, (e + e / (e + 1)) * 0.5, half_exp(x)));
+}
 
 /// The polynomials are least-squares fits: to erf(x) / x - 1 up to 1, and to log erfc(x) beyond.
-HWY_INLINE Lanes erf(Lanes x) {
-  const Lanes size = simd::at_most(abs(x).v, Lanes(4).v);
-  const Lanes near =
+HWY_INLINE Lanes<float> erf(Lanes<float> x) {
+  const Lanes<float> size = simd::at_most(abs(x).v, Lanes<float>(4).v);
+  const Lanes<float> near =
       size + size * simd::polynomial((size * size).v, 0.128379167, -0.376126299, 0.112836257,
                                      -0.0268554009, 0.00519122194, -0.000803488426, 7.93363784e-05);
-  const Lanes log_rest = simd::polynomial((size - 1).v, -1.84960563, -2.63895701, -0.843242971,
-                                          -0.0409731076, 0.00896119349, -0.00112474909);
-  return hn::CopySignToAbs(pick(size < 1, near, 1 - Lanes(simd::exp(log_rest.v))).v, x.v);
+  const Lanes<float> log_rest =
+      simd::polynomial((size - 1).v, -1.84960563, -2.63895701, -0.843242971, -0.0409731076,
+                       0.00896119349, -0.00112474909);
+  return with_sign_of(x, pick(size < 1, near, 1 - exp(log_rest)));
 }
 
-HWY_INLINE Lanes ceil(Lanes x) { return hn::Ceil(x.v); }
-HWY_INLINE Lanes exp(Lanes x) { return simd::exp(x.v); }
-HWY_INLINE Lanes expm1(Lanes x) { return simd::expm1(x.v); }
-HWY_INLINE Lanes floor(Lanes x) { return hn::Floor(x.v); }
-HWY_INLINE Lanes log(Lanes x) { return simd::log(x.v); }
-HWY_INLINE Lanes log1p(Lanes x) { return simd::log1p(x.v); }
-HWY_INLINE Lanes nearbyint(Lanes x) { return hn::Round(x.v); }
-HWY_INLINE Lanes sqrt(Lanes x) { return hn::Sqrt(x.v); }
-HWY_INLINE Lanes tanh(Lanes x) { return simd::tanh(x.v); }
-using std::ceil, std::cos, std::erf, std::exp, std::expm1, std::floor, std::log, std::log1p,
-    std::nearbyint, std::sin, std::sqrt, std::tanh;
+/// Computes `formula(x, y)` in float64.
+template <class Formula>
+HWY_INLINE Lanes<float> widened(Lanes<float> x, Lanes<float> y, const Formula& formula) {
+  const hn::ScalableTag<float> d;
+  const hn::Half<decltype(d)> half;
+  const hn::ScalableTag<double> wide;
+  const auto of = [&](auto a, auto b) HWY_ATTR {
+    return hn::DemoteTo(half, formula(hn::PromoteTo(wide, a), hn::PromoteTo(wide, b)).v);
+  };
+  return hn::Combine(d, of(hn::UpperHalf(half, x.v), hn::UpperHalf(half, y.v)),
+                     of(hn::LowerHalf(half, x.v), hn::LowerHalf(half, y.v)));
+}
+
+HWY_INLINE Lanes<float> fmod(Lanes<float> x, Lanes<float> y) {
+  // Below this, float64 finds the quotient's whole part and its product with `y` exactly.
+  const Truths<float> is_exact = abs(x) * 0x1p-28 < abs(y) && abs(y) < simd::kInfinity;
+  if (!is_exact.all()) return lane_by_lane([](float a, float b) { return std::fmod(a, b); }, x, y);
+  return with_sign_of(x, widened(abs(x), abs(y), [](Lanes<double> a, Lanes<double> b) HWY_ATTR {
+                        return a - floor(a / b) * b;
+                      }));
+}
+
+HWY_INLINE Lanes<float> pow(Lanes<float> x, Lanes<float> y) {
+  // The extra digits absorb what `exp` makes of the logarithm's error.
+  const Lanes<float> size =
+      widened(abs(x), y, [](Lanes<double> a, Lanes<double> b) HWY_ATTR { return exp(log(a) * b); });
+  const Truths<float> is_whole = floor(y) == y;
+  const Truths<float> is_odd = is_whole && !(floor(y * 0.5) == y * 0.5);
+  const Truths<float> has_no_root = x < 0 && x > -simd::kInfinity && !is_whole;
+  const Lanes<float> result =
+      pick(has_no_root, std::nan(""), pick(is_odd, with_sign_of(x, size), size));
+  return pick(y == 0 || x == 1 || (x == -1 && abs(y) == simd::kInfinity), 1, result);
+}
 
 }  // namespace sluice::kernels::HWY_NAMESPACE::lanes
 HWY_AFTER_NAMESPACE();

@@ -1,5 +1,6 @@
 // The elementwise loops that no formula makes, because their operands vary in type or in number.
 
+#include <cmath>
 #include <concepts>
 #include <limits>
 #include <type_traits>
@@ -17,7 +18,7 @@ namespace sluice::kernels::HWY_NAMESPACE {
 namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
-using lanes::Floats, lanes::kCount, lanes::Truths;
+using lanes::kCount;
 
 template <class To, class From>
 To convert(From x) {
@@ -25,7 +26,7 @@ To convert(From x) {
     using Wide = std::common_type_t<To, int32_t>;
     constexpr Wide kLowest = std::numeric_limits<Wide>::min();
     constexpr auto kLimit = -static_cast<From>(kLowest);
-    return static_cast<To>(x >= -kLimit && x < kLimit ? static_cast<Wide>(x) : kLowest);
+    return static_cast<To>(static_cast<Wide>(std::abs(x) < kLimit ? x : -kLimit));
   } else {
     return static_cast<To>(x);
   }
@@ -33,52 +34,50 @@ To convert(From x) {
 
 template <class From, class To>
 void cast(const void* const* operands, void* out, int64_t count, double /*parameter*/) {
-  const auto* from = static_cast<const From*>(operands[0]);
-  auto* to = static_cast<To*>(out);
-  int64_t i = 0;
-  // Masks and pixels.
-  if constexpr (sizeof(From) == 1 && std::same_as<To, float>) {
-    const hn::RebindToSigned<Floats> ints;
-    for (; i + kCount <= count; i += kCount) {
-      const auto bytes = hn::LoadU(lanes::Bytes(), reinterpret_cast<const uint8_t*>(from + i));
-      hn::StoreU(hn::ConvertTo(Floats(), hn::PromoteTo(ints, bytes)), Floats(), to + i);
-    }
-  }
-  for (; i < count; ++i) to[i] = convert<To>(from[i]);
+  // Compilers vectorise bytes more readily than bools.
+  using Stored = std::conditional_t<std::same_as<From, bool>, uint8_t, From>;
+  const auto* from = static_cast<const Stored*>(operands[0]);
+  simd::generate(static_cast<To*>(out), count,
+                 [=](int64_t i) HWY_ATTR { return convert<To>(from[i]); });
 }
 
 template <class T>
 void select(const void* const* operands, void* out, int64_t count, double /*parameter*/) {
-  const auto* condition = static_cast<const bool*>(operands[0]);
+  const auto* condition = static_cast<const uint8_t*>(operands[0]);
   const auto* x = static_cast<const T*>(operands[1]);
   const auto* y = static_cast<const T*>(operands[2]);
   auto* to = static_cast<T*>(out);
   int64_t i = 0;
   if constexpr (std::same_as<T, float>) {
-    const Floats d;
-    for (; i + kCount <= count; i += kCount) {
-      const Truths truths = Truths::load(condition + i);
-      hn::StoreU(hn::IfThenElse(truths.mask, hn::LoadU(d, x + i), hn::LoadU(d, y + i)), d, to + i);
+    const hn::ScalableTag<float> d;
+    const hn::RebindToUnsigned<decltype(d)> words;
+    const hn::Rebind<uint8_t, decltype(d)> bytes;
+    for (; i + kCount<T> <= count; i += kCount<T>) {
+      const auto truths = hn::PromoteTo(words, hn::LoadU(bytes, condition + i));
+      const auto is_false = hn::RebindMask(d, hn::Eq(truths, hn::Zero(words)));
+      hn::StoreU(hn::IfThenElse(is_false, hn::LoadU(d, y + i), hn::LoadU(d, x + i)), d, to + i);
     }
   }
-  for (; i < count; ++i) to[i] = condition[i] ? x[i] : y[i];
+  simd::generate(to + i, count - i, [=](int64_t j) HWY_ATTR {
+    return lanes::pick(condition[i + j] != 0, x[i + j], y[i + j]);
+  });
 }
 
 /// Adds `kVectors` vectors of each operand, from element `i` on.
-template <int kVectors>
-HWY_INLINE void add_vectors(const void* const* operands, int terms, int64_t i, float* to) {
-  const Floats d;
-  hn::Vec<Floats> sums[kVectors];
+template <int kVectors, class T>
+HWY_INLINE void add_vectors(const void* const* operands, int terms, int64_t i, T* to) {
+  const hn::ScalableTag<T> d;
+  hn::Vec<decltype(d)> sums[kVectors];
   for (int term = 0; term < terms; ++term) {
-    const float* from = static_cast<const float*>(operands[term]) + i;
+    const T* from = static_cast<const T*>(operands[term]) + i;
     HWY_UNROLL(4)
     for (int v = 0; v < kVectors; ++v) {
-      const auto next = hn::LoadU(d, from + v * kCount);
+      const auto next = hn::LoadU(d, from + v * kCount<T>);
       sums[v] = term == 0 ? next : hn::Add(sums[v], next);
     }
   }
   HWY_UNROLL(4)
-  for (int v = 0; v < kVectors; ++v) hn::StoreU(sums[v], d, to + i + v * kCount);
+  for (int v = 0; v < kVectors; ++v) hn::StoreU(sums[v], d, to + i + v * kCount<T>);
 }
 
 template <class T>
@@ -86,10 +85,8 @@ void add_n(const void* const* operands, void* out, int64_t count, double paramet
   const int terms = static_cast<int>(parameter);
   auto* to = static_cast<T*>(out);
   int64_t i = 0;
-  if constexpr (std::same_as<T, float>) {
-    for (; i + 4 * kCount <= count; i += 4 * kCount) add_vectors<4>(operands, terms, i, to);
-    for (; i + kCount <= count; i += kCount) add_vectors<1>(operands, terms, i, to);
-  }
+  for (; i + 4 * kCount<T> <= count; i += 4 * kCount<T>) add_vectors<4>(operands, terms, i, to);
+  for (; i + kCount<T> <= count; i += kCount<T>) add_vectors<1>(operands, terms, i, to);
   for (; i < count; ++i) {
     T sum = static_cast<const T*>(operands[0])[i];
     for (int term = 1; term < terms; ++term) sum += static_cast<const T*>(operands[term])[i];

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <numbers>
+#include <span>
 #include <type_traits>
 
 #undef HWY_TARGET_INCLUDE
@@ -43,8 +44,9 @@ using Floats = hn::Vec<hn::ScalableTag<float>>;
 /// A block in each lane. Its words are the low halves, where the multiplier wants them; what
 /// gathers in the high halves is never read.
 struct Blocks {
-  HWY_INLINE explicit Blocks(const Philox& start)
-      : a(hn::Iota(kPairs, 0) + hn::Set(kPairs, start.position)),
+  /// The lanes' blocks are `2^spacing` apart.
+  HWY_INLINE Blocks(const Philox& start, int spacing)
+      : a(hn::ShiftLeftSame(hn::Iota(kPairs, 0), spacing) + hn::Set(kPairs, start.position)),
         b(hn::ShiftRight<32>(a)),
         c(hn::Set(kPairs, start.stream)),
         d(hn::ShiftRight<32>(c)) {}
@@ -80,9 +82,10 @@ constexpr int64_t kBlocksPerVector = hn::MaxLanes(kPairs);
 /// Four vectors of blocks are in flight, because each round waits for the one before.
 constexpr int64_t kBatch = 4 * kBlocksPerVector * 4;
 
-HWY_INLINE void uniform_batch(const Philox& start, float* out) {
-  Blocks w(start), x(start.after(kBlocksPerVector)), y(start.after(2 * kBlocksPerVector)),
-      z(start.after(3 * kBlocksPerVector));
+HWY_INLINE void uniform_batch(const Philox& start, float* out, int spacing = 0) {
+  const int64_t step = kBlocksPerVector << spacing;
+  Blocks w(start, spacing), x(start.after(step), spacing), y(start.after(2 * step), spacing),
+      z(start.after(3 * step), spacing);
   Pairs low_key = hn::Set(kPairs, start.key);
   Pairs high_key = hn::ShiftRight<32>(low_key);
   for (int round = 0; round < kRounds; ++round) {
@@ -132,6 +135,34 @@ void draw_floats(const Philox& start, int64_t first, int64_t last, bool normal, 
   }
 }
 
+/// Each four values are the first that pass in their own stretch of the stream.
+void draw_truncated_floats(const Philox& start, int64_t first, int64_t last, float* out) {
+  constexpr int kSpacing = std::countr_zero(uint64_t{kBlocksPerValue});
+  for (int64_t i = first; i < last; i += kBatch) {
+    const int64_t count = std::min(kBatch, last - i);
+    HWY_ALIGN float candidates[kBatch];
+    float passed[kBatch / 4][8];
+    int found[kBatch / 4] = {};
+    // Two blocks are almost always enough.
+    for (int block = 0, wanting = 1; wanting > 0; ++block) {
+      uniform_batch(start.after(i / 4 * kBlocksPerValue + block), candidates, kSpacing);
+      box_muller_batch(candidates);
+      wanting = 0;
+      for (int64_t group = 0; 4 * group < count; ++group) {
+        int n = found[group];
+        if (n >= 4) continue;
+        for (const float value : std::span(candidates + 4 * group, 4)) {
+          passed[group][n] = value;
+          n += std::abs(value) < 2;
+        }
+        found[group] = n;
+        wanting += n < 4;
+      }
+    }
+    for (int64_t j = 0; j < count; ++j) out[i + j] = passed[j / 4][j % 4];
+  }
+}
+
 }  // namespace
 }  // namespace sluice::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -140,6 +171,7 @@ HWY_AFTER_NAMESPACE();
 namespace sluice::kernels {
 
 HWY_EXPORT(draw_floats);
+HWY_EXPORT(draw_truncated_floats);
 
 namespace {
 
@@ -224,12 +256,16 @@ void draw_normal(const Philox& start, int64_t first, int64_t last, T* out) {
 
 template <class T>
 void draw_truncated_normal(const Philox& start, int64_t first, int64_t last, T* out) {
-  for (int64_t i = first; i < last;) {
-    // Each block's worth of values has its own stretch of the stream, however many are rejected.
-    PhiloxReader reader(start.after(i * kBlocksPerValue / 4));
-    for (const int64_t end = std::min(last, i + kValuesPerBlock<T>); i < end;) {
-      for (const T value : box_muller<T>(reader)) {
-        if (std::abs(value) < 2 && i < end) out[i++] = value;
+  if constexpr (std::is_same_v<T, float>) {
+    HWY_DYNAMIC_DISPATCH(draw_truncated_floats)(start, first, last, out);
+  } else {
+    for (int64_t i = first; i < last;) {
+      // Each block's worth of values has its own stretch of the stream, however many are rejected.
+      PhiloxReader reader(start.after(i * kBlocksPerValue / 4));
+      for (const int64_t end = std::min(last, i + kValuesPerBlock<T>); i < end;) {
+        for (const T value : box_muller<T>(reader)) {
+          if (std::abs(value) < 2 && i < end) out[i++] = value;
+        }
       }
     }
   }

@@ -1,7 +1,6 @@
 #include "sluice/core/kernels/reduce.h"
 
 #include <algorithm>
-#include <array>
 #include <functional>
 #include <limits>
 #include <numeric>
@@ -74,22 +73,61 @@ void reduce_as(const Reduction& reduction, const void* elements, void* results) 
   }
 }
 
-void reduce_floats(const Reduction& reduction, const void* in, void* out) {
-  (reduction.dtype == float32 ? reduce_as<float> : reduce_as<double>)(reduction, in, out);
+/// The order of integers doesn't matter, so the compiler is free to vectorise these loops.
+template <class T, class Combine>
+HWY_NOINLINE HWY_FLATTEN void reduce_plainly(const Reduction& reduction, const void* elements,
+                                             void* results, T identity, Combine combine) {
+  const T* in = static_cast<const T*>(elements);
+  T* out = static_cast<T*>(results);
+  const int64_t length = reduction.sizes.length;
+  const int64_t inner = reduction.sizes.inner;
+  for (int64_t row = 0; row < reduction.sizes.outer; ++row, out += inner) {
+    if (reduction.stride == 1) {
+      T total = identity;
+      int64_t i = 0;
+      for (; i + simd::kBatch <= length; i += simd::kBatch) {
+        for (int64_t j = 0; j < simd::kBatch; ++j) total = combine(total, in[i + j]);
+      }
+      *out = std::accumulate(in + i, in + length, total, combine);
+      in += length;
+      continue;
+    }
+    std::fill_n(out, inner, identity);
+    for (int64_t step = 0; step < length; ++step, in += reduction.stride) {
+      simd::generate(out, inner, [=](int64_t i) HWY_ATTR { return combine(out[i], in[i]); });
+    }
+  }
 }
 
-HWY_FLATTEN int64_t find_extreme_in_row(Fold which, const float* row, int64_t length) {
-  const hn::ScalableTag<float> d;
-  const auto extreme = simd::splat<fold::Vector<float>>(
-      which == Fold::kMax ? fold::row<fold::Max>(row, length) : fold::row<fold::Min>(row, length));
-  // The extreme is in the row, so the search ends before any lane that lies past it.
-  for (int64_t i = 0; i < length; i += fold::kLanes<float>) {
-    const auto x = length - i >= fold::kLanes<float> ? hn::LoadU(d, row + i)
-                                                     : simd::load_partial(d, row + i, length - i);
-    const intptr_t lane = hn::FindFirstTrue(d, hn::Or(hn::Eq(x, extreme), hn::IsNaN(x)));
-    if (lane >= 0) return i + lane;
+/// `T` is a byte for bool, whose largest value is `highest`.
+template <class T>
+void reduce_integers(const Reduction& reduction, const void* in, void* out,
+                     T highest = std::numeric_limits<T>::max()) {
+  using Wrapping = std::make_unsigned_t<T>;
+  switch (reduction.fold) {
+    case Fold::kSum:
+      return reduce_plainly<Wrapping>(reduction, in, out, 0, std::plus<Wrapping>());
+    case Fold::kSumOfSquares:
+      return reduce_plainly<Wrapping>(
+          reduction, in, out, 0, [](Wrapping total, Wrapping x) HWY_ATTR { return total + x * x; });
+    case Fold::kProduct:
+      return reduce_plainly<Wrapping>(reduction, in, out, 1, std::multiplies<Wrapping>());
+    case Fold::kMax:
+      return reduce_plainly<T>(reduction, in, out, std::numeric_limits<T>::min(),
+                               [](T a, T b) HWY_ATTR { return a < b ? b : a; });
+    case Fold::kMin:
+      return reduce_plainly<T>(reduction, in, out, highest,
+                               [](T a, T b) HWY_ATTR { return b < a ? b : a; });
   }
-  return 0;
+}
+
+void reduce_any(const Reduction& reduction, const void* in, void* out) {
+  const DType dtype = reduction.dtype;
+  if (dtype == float32) return reduce_as<float>(reduction, in, out);
+  if (dtype == float64) return reduce_as<double>(reduction, in, out);
+  if (dtype == int32) return reduce_integers<int32_t>(reduction, in, out);
+  if (dtype == int64) return reduce_integers<int64_t>(reduction, in, out);
+  reduce_integers<uint8_t>(reduction, in, out, dtype == bool_ ? 1 : UINT8_MAX);
 }
 
 template <class T>
@@ -127,117 +165,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace sluice::kernels {
 
-HWY_EXPORT(reduce_floats);
-HWY_EXPORT(find_extreme_in_row);
+HWY_EXPORT(reduce_any);
 HWY_EXPORT(sum_float_segments);
 
-namespace {
-
-/// What running totals are kept in: integers wrap, and floats keep more digits.
-template <class T>
-using Total = std::conditional_t<std::is_floating_point_v<T>, double, uint64_t>;
-
-template <class T, class Combine>
-void reduce_plainly(const Reduction& reduction, const T* in, T* out, T identity, Combine combine) {
-  const auto [outer, length, inner] = reduction.sizes;
-  for (int64_t i = 0; i < outer; ++i, out += inner) {
-    if (reduction.stride == 1) {
-      *out = std::accumulate(in, in + length, identity, combine);
-      in += length;
-      continue;
-    }
-    std::fill_n(out, inner, identity);
-    for (int64_t step = 0; step < length; ++step, in += reduction.stride) {
-      std::transform(out, out + inner, in, out, combine);
-    }
-  }
-}
-
-template <class T>
-void reduce_integers(const Reduction& reduction, const T* in, T* out) {
-  using Limits = std::numeric_limits<T>;
-  switch (reduction.fold) {
-    case Fold::kSum:
-      return reduce_plainly(reduction, in, out, T{0}, std::plus<uint64_t>());
-    case Fold::kSumOfSquares:
-      return reduce_plainly(reduction, in, out, T{0},
-                            [](uint64_t total, uint64_t x) { return total + x * x; });
-    case Fold::kProduct:
-      return reduce_plainly(reduction, in, out, T{1}, std::multiplies<uint64_t>());
-    case Fold::kMax:
-      return reduce_plainly(reduction, in, out, Limits::min(), std::ranges::max);
-    case Fold::kMin:
-      return reduce_plainly(reduction, in, out, Limits::max(), std::ranges::min);
-  }
-}
-
-template <class T>
-int64_t find_extreme(Fold fold, const T* in, int64_t length, int64_t stride) {
-  if constexpr (std::is_same_v<T, float>) {
-    if (stride == 1) return HWY_DYNAMIC_DISPATCH(find_extreme_in_row)(fold, in, length);
-  }
-  int64_t best = 0;
-  T extreme = in[0];
-  for (int64_t i = 0; i < length; ++i) {
-    const T x = in[i * stride];
-    if (x != x) return i;
-    if (fold == Fold::kMax ? x > extreme : x < extreme) {
-      extreme = x;
-      best = i;
-    }
-  }
-  return best;
-}
-
-template <class T, class Combine>
-void scan_with(const Scan& scan, const T* in, T* out, Total<T> identity, Combine combine) {
-  const auto [outer, length, inner] = scan.sizes;
-  const int64_t step = scan.reverse ? -inner : inner;
-  const auto down_the_axis = [&]<int kColumns>(int64_t at) {
-    std::array<Total<T>, kColumns> totals;
-    totals.fill(identity);
-    for (int64_t k = 0; k < length; ++k, at += step) {
-      for (int j = 0; j < kColumns; ++j) {
-        const Total<T> before = totals[j];
-        totals[j] = combine(before, in[at + j]);
-        out[at + j] = static_cast<T>(scan.exclusive ? before : totals[j]);
-      }
-    }
-  };
-  // A cache line's worth of columns goes together.
-  constexpr int kWide = 16;
-  for (int64_t i = 0; i < outer; ++i) {
-    int64_t at = (i * length + (scan.reverse ? length - 1 : 0)) * inner;
-    const int64_t end = at + inner;
-    for (; at + kWide <= end; at += kWide) down_the_axis.template operator()<kWide>(at);
-    for (; at < end; ++at) down_the_axis.template operator()<1>(at);
-  }
-}
-
-}  // namespace
-
 void reduce(const Reduction& reduction, const void* in, void* out) {
-  if (reduction.dtype.is_floating()) return HWY_DYNAMIC_DISPATCH(reduce_floats)(reduction, in, out);
-  visit_among<int32_t, int64_t, uint8_t, bool>(reduction.dtype, [&]<class T>() {
-    reduce_integers(reduction, static_cast<const T*>(in), static_cast<T*>(out));
-  });
-}
-
-void find_extremes(Fold fold, DType dtype, const AlongAxis& sizes, const void* in, DType index_type,
-                   void* out) {
-  visit_numbers_and_bool(dtype, [&]<class T>() {
-    for (int64_t i = 0, at = 0; i < sizes.outer; ++i) {
-      const T* rows = static_cast<const T*>(in) + i * sizes.length * sizes.inner;
-      for (int64_t column = 0; column < sizes.inner; ++column, ++at) {
-        const int64_t index = find_extreme(fold, rows + column, sizes.length, sizes.inner);
-        if (index_type == int64) {
-          static_cast<int64_t*>(out)[at] = index;
-        } else {
-          static_cast<int32_t*>(out)[at] = static_cast<int32_t>(index);
-        }
-      }
-    }
-  });
+  HWY_DYNAMIC_DISPATCH(reduce_any)(reduction, in, out);
 }
 
 void sum_segments(DType dtype, const Segments& segments, const void* in, void* out) {
@@ -253,17 +185,6 @@ void sum_segments(DType dtype, const Segments& segments, const void* in, void* o
         const T* row = static_cast<const T*>(in) + segments.rows[i] * width;
         std::transform(sum, sum + width, row, sum, std::plus<uint64_t>());
       }
-    }
-  });
-}
-
-void scan(const Scan& scan, const void* in, void* out) {
-  visit_numbers(scan.dtype, [&]<class T>() {
-    const T* elements = static_cast<const T*>(in);
-    if (scan.fold == Fold::kSum) {
-      scan_with(scan, elements, static_cast<T*>(out), 0, std::plus<Total<T>>());
-    } else {
-      scan_with(scan, elements, static_cast<T*>(out), 1, std::multiplies<Total<T>>());
     }
   });
 }

@@ -32,10 +32,18 @@ struct Reduction {
 /// Writes `[outer, inner]` results.
 void reduce(const Reduction& reduction, const void* in, void* out);
 
-/// The index of the first largest or smallest element, or of the first NaN, as `[outer, inner]`
-/// values of `index_type`. `length` is at least 1.
-void find_extremes(Fold fold, DType dtype, const AlongAxis& sizes, const void* in, DType index_type,
-                   void* out);
+struct Search {
+  /// The largest or the smallest.
+  Fold fold;
+  DType dtype;
+  DType index_type;
+  /// `length` is at least 1.
+  AlongAxis sizes;
+  /// As in `Reduction`. It is also that of the results, from one `outer` to the next.
+  int64_t stride;
+};
+/// Writes the index of each first extreme, or of the first NaN.
+void find_extremes(const Search& search, const void* in, void* out);
 
 /// Output row `s` is the sum of the rows of `in` that `rows[starts[s]]` to `rows[starts[s + 1] -
 /// 1]` name.
@@ -52,6 +60,8 @@ struct Scan {
   Fold fold;
   DType dtype;
   AlongAxis sizes;
+  /// As in `Reduction`, for the input and the output, which must not overlap.
+  int64_t stride;
   bool exclusive;
   bool reverse;
 };

@@ -100,12 +100,70 @@ HWY_INLINE V polynomial(V x, double c0, Higher... higher) {
   }
 }
 
-// The rest is for float32. Results are within 4 units in the last place, and agree with the C
-// library's at zero, the infinities and NaN.
+/// Compilers vectorise plain code most readily in a loop of a fixed length, such as this one.
+inline constexpr int64_t kBatch = 64;
+
+/// Sets each `out[i]` to `element(i)`, which may read `out[i]`, in a way that compilers vectorise.
+template <class T, class Element>
+HWY_INLINE void generate(T* out, int64_t count, const Element& element) {
+  int64_t i = 0;
+  for (; i + kBatch <= count; i += kBatch) {
+    T batch[kBatch];
+    for (int64_t j = 0; j < kBatch; ++j) batch[j] = static_cast<T>(element(i + j));
+    std::memcpy(out + i, batch, sizeof(batch));
+  }
+  for (; i < count; ++i) out[i] = static_cast<T>(element(i));
+}
+
+/// Transposes a square of vectors. Each round moves one bit of the column's index to the row's.
+template <class D, size_t kLanes>
+HWY_INLINE void transpose_square(D d, hn::Vec<D> (&square)[kLanes]) {
+#pragma GCC unroll 4
+  for (size_t round = 1; round < kLanes; round *= 2) {
+    hn::Vec<D> moved[kLanes];
+#pragma GCC unroll 8
+    for (size_t i = 0; i < kLanes / 2; ++i) {
+      moved[i] = hn::ConcatEven(d, square[2 * i + 1], square[2 * i]);
+      moved[i + kLanes / 2] = hn::ConcatOdd(d, square[2 * i + 1], square[2 * i]);
+    }
+#pragma GCC unroll 16
+    for (size_t i = 0; i < kLanes; ++i) square[i] = moved[i];
+  }
+}
+
+// The rest is for float32 and float64. Results are within 4 units in the last place, and agree with
+// the C library's at zero, the infinities and NaN.
+
+template <class V>
+inline constexpr bool kIsSingle = sizeof(hn::TFromV<V>) == sizeof(float);
+template <class V>
+using Limits = std::numeric_limits<hn::TFromV<V>>;
+template <class V>
+inline constexpr int kFractionBits = Limits<V>::digits - 1;
+/// From here on, floats are whole numbers.
+template <class V>
+inline constexpr double kLeastWhole = int64_t{1} << kFractionBits<V>;
+/// Just past where `exp` overflows.
+template <class V>
+inline constexpr double kExpLimit = kIsSingle<V> ? 89 : 710;
+
+/// `coefficient(kFirst) + coefficient(kFirst + 1) x + ...`, up to but not including `kEnd`.
+template <double (*coefficient)(int), int kEnd, int kFirst = 0, class V>
+HWY_INLINE V series(V x) {
+  constexpr double kLowest = coefficient(kFirst);
+  if constexpr (kFirst + 1 == kEnd) {
+    return splat<V>(kLowest);
+  } else {
+    return hn::MulAdd(series<coefficient, kEnd, kFirst + 1>(x), x, splat<V>(kLowest));
+  }
+}
+
+constexpr double exp_coefficient(int n) { return n == 0 ? 1 : exp_coefficient(n - 1) / n; }
+constexpr double log_coefficient(int n) { return 2. / (2 * n + 1); }
 
 // ln 2 in two parts. The first has few enough bits that its product with an exponent is exact.
 inline constexpr double kLn2High = 0.693359375;
-inline constexpr double kLn2Low = 0.6931471805599453 - kLn2High;
+inline constexpr double kLn2Low = -2.1219444005469058277e-4;
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 /// `exp(x)` as `2^exponent * (1 + fraction)`, for `x` of modest size.
@@ -114,23 +172,28 @@ struct SplitExp {
   using Ints = hn::RebindToSigned<hn::DFromV<V>>;
 
   HWY_INLINE explicit SplitExp(V x) {
-    // Adding 1.5 * 2^23 rounds to an integer, and leaves it in the low bits.
-    const V shift = splat<V>(0x1.8p23);
+    // Adding this rounds to an integer, and leaves it in the low bits.
+    const V shift = splat<V>(1.5 * kLeastWhole<V>);
     const V shifted = hn::MulAdd(x, splat<V>(1.4426950408889634), shift);
     const V n = hn::Sub(shifted, shift);
     exponent = hn::Sub(hn::BitCast(Ints(), shifted), hn::BitCast(Ints(), shift));
     const V r = hn::NegMulAdd(n, splat<V>(kLn2Low), hn::NegMulAdd(n, splat<V>(kLn2High), x));
-    // A least-squares fit to (exp(r) - 1 - r) / r², in two halves that don't wait for each other.
     const V r2 = hn::Mul(r, r);
-    const V low = polynomial(r, 0.499999967, 0.166665416);
-    const V high =
-        hn::MulAdd(r2, splat<V>(0.00138581258), polynomial(r, 0.041667599, 0.00836672275));
-    fraction = hn::MulAdd(r2, hn::MulAdd(r2, high, low), r);
+    if constexpr (kIsSingle<V>) {
+      // A least-squares fit to (exp(r) - 1 - r) / r², in halves that don't wait for each other.
+      const V low = polynomial(r, 0.499999967, 0.166665416);
+      const V high =
+          hn::MulAdd(r2, splat<V>(0.00138581258), polynomial(r, 0.041667599, 0.00836672275));
+      fraction = hn::MulAdd(r2, hn::MulAdd(r2, high, low), r);
+    } else {
+      fraction = hn::MulAdd(r2, series<exp_coefficient, 14, 2>(r), r);
+    }
   }
 
-  /// For `n` from -126 to 127; 128 gives infinity.
+  /// For the exponent of a normal float. One more than the largest gives infinity.
   static HWY_INLINE V power_of_two(hn::Vec<Ints> n) {
-    return hn::BitCast(hn::DFromV<V>(), hn::ShiftLeft<23>(hn::Add(n, hn::Set(Ints(), 127))));
+    const auto biased = hn::Add(n, hn::Set(Ints(), Limits<V>::max_exponent - 1));
+    return hn::BitCast(hn::DFromV<V>(), hn::ShiftLeft<kFractionBits<V>>(biased));
   }
 
   /// `2^exponent * y`, in two steps so that it overflows and underflows only if the result does.
@@ -151,27 +214,27 @@ struct SplitExp {
 
 template <class V>
 HWY_INLINE V exp(V x) {
-  const SplitExp<V> e(clamp(x, -105, 89));
+  const SplitExp<V> e(clamp(x, kIsSingle<V> ? -105 : -746, kExpLimit<V>));
   return e.scale(hn::Add(e.fraction, splat<V>(1)));
 }
 
 template <class V>
 HWY_INLINE V expm1(V x) {
-  const SplitExp<V> e(clamp(x, -20, 89));
+  const SplitExp<V> e(clamp(x, -40, kExpLimit<V>));
   const V large = e.scale(hn::Add(e.fraction, splat<V>(1)));
-  return hn::IfThenElse(hn::Gt(x, splat<V>(20)), large, e.minus_one());
+  return hn::IfThenElse(hn::Gt(x, splat<V>(40)), large, e.minus_one());
 }
 
 template <class V>
 HWY_INLINE V sigmoid(V x) {
-  const SplitExp<V> e(clamp(hn::Neg(x), -20, 89));
+  const SplitExp<V> e(clamp(hn::Neg(x), -40, kExpLimit<V>));
   const V one = splat<V>(1);
   return hn::Div(one, hn::MulAdd(e.power_of_two(e.exponent), hn::Add(e.fraction, one), one));
 }
 
 template <class V>
 HWY_INLINE V tanh(V x) {
-  const V size = at_most(hn::Abs(x), splat<V>(10));
+  const V size = at_most(hn::Abs(x), splat<V>(20));
   const V e = SplitExp<V>(hn::Add(size, size)).minus_one();
   return hn::CopySignToAbs(hn::Div(e, hn::Add(e, splat<V>(2))), x);
 }
@@ -180,20 +243,22 @@ template <class V>
 HWY_INLINE V log(V x) {
   const hn::DFromV<V> d;
   const hn::RebindToSigned<decltype(d)> ints;
-  const auto is_denormal = hn::Lt(x, splat<V>(0x1p-126));
-  const V normal = hn::IfThenElse(is_denormal, hn::Mul(x, splat<V>(0x1p23)), x);
+  const auto is_denormal = hn::Lt(x, splat<V>(Limits<V>::min()));
+  const V normal = hn::IfThenElse(is_denormal, hn::Mul(x, splat<V>(kLeastWhole<V>)), x);
 
   // x = 2^n * m with m between √½ and √2, and log m = 2 atanh((m - 1) / (m + 1)).
   const auto bits = hn::BitCast(ints, normal);
-  const auto exponent = hn::ShiftRight<23>(hn::Sub(bits, hn::BitCast(ints, splat<V>(0.70710678))));
-  const V m = hn::BitCast(d, hn::Sub(bits, hn::ShiftLeft<23>(exponent)));
-  const V n = hn::Sub(hn::ConvertTo(d, exponent), hn::IfThenElseZero(is_denormal, splat<V>(23)));
+  const auto exponent =
+      hn::ShiftRight<kFractionBits<V>>(hn::Sub(bits, hn::BitCast(ints, splat<V>(0.70710678))));
+  const V m = hn::BitCast(d, hn::Sub(bits, hn::ShiftLeft<kFractionBits<V>>(exponent)));
+  const V n = hn::Sub(hn::ConvertTo(d, exponent),
+                      hn::IfThenElseZero(is_denormal, splat<V>(kFractionBits<V>)));
   const V f = hn::Sub(m, splat<V>(1));
   const V s = hn::Div(f, hn::Add(m, splat<V>(1)));
   const V s2 = hn::Mul(s, s);
   // 2s = f - sf, which leaves the leading term exact.
-  const V log_m =
-      hn::MulAdd(s, hn::MulSub(s2, polynomial(s2, 2. / 3, 2. / 5, 2. / 7, 2. / 9), f), f);
+  const V tail = series<log_coefficient, kIsSingle<V> ? 5 : 11, 1>(s2);
+  const V log_m = hn::MulAdd(s, hn::MulSub(s2, tail, f), f);
   const V result = hn::MulAdd(n, splat<V>(kLn2High), hn::MulAdd(n, splat<V>(kLn2Low), log_m));
 
   const V zero = hn::Zero(d);

@@ -16,23 +16,6 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-template <class Function>
-fold::Vector<double> lane_by_lane(fold::Vector<double> v, const Function& function) {
-  double lanes[fold::kLanes<double>];
-  hn::StoreU(v, hn::ScalableTag<double>(), lanes);
-  for (double& lane : lanes) lane = function(lane);
-  return hn::LoadU(hn::ScalableTag<double>(), lanes);
-}
-
-fold::Vector<float> exp_of(fold::Vector<float> x) { return simd::exp(x); }
-fold::Vector<float> log_of(fold::Vector<float> x) { return simd::log(x); }
-fold::Vector<double> exp_of(fold::Vector<double> v) {
-  return lane_by_lane(v, [](double x) { return std::exp(x); });
-}
-fold::Vector<double> log_of(fold::Vector<double> v) {
-  return lane_by_lane(v, [](double x) { return std::log(x); });
-}
-
 /// The processor's own maximum. It may lose a NaN, which reaches the sum of the row all the same.
 struct Largest : fold::Max {
   static double of(double a, double b) { return std::max(a, b); }
@@ -67,7 +50,7 @@ HWY_FLATTEN void softmax_of_block(const SoftmaxRows& job, int64_t first, int64_t
   }
   for (int64_t row = 0; row < rows; ++row) {
     log_sum[row] = fold::row<fold::Sum, T>(classes, [&](int64_t i, auto lanes) HWY_ATTR {
-      const auto power = exp_of(shifted(row, row * classes + i, lanes));
+      const auto power = simd::exp(shifted(row, row * classes + i, lanes));
       lanes.store(power, out + row * classes + i);
       return power;
     });
@@ -75,7 +58,7 @@ HWY_FLATTEN void softmax_of_block(const SoftmaxRows& job, int64_t first, int64_t
   fold::for_vectors<T>(rows, [&](int64_t row, auto lanes) HWY_ATTR {
     const auto sum = lanes.load(log_sum + row);
     hn::StoreU(hn::Set(d, 1) / sum, d, inverse_sum + row);
-    if (job.result != SoftmaxRows::kProbabilities) hn::StoreU(log_of(sum), d, log_sum + row);
+    if (job.result != SoftmaxRows::kProbabilities) hn::StoreU(simd::log(sum), d, log_sum + row);
   });
 
   if (job.result == SoftmaxRows::kLogProbabilities) {

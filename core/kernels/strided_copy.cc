@@ -12,6 +12,8 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "sluice/core/kernels/simd_math-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace sluice::kernels::HWY_NAMESPACE {
 namespace {
@@ -49,43 +51,48 @@ void fill_rows(const std::byte* from, std::byte* to, Axis rows, Axis columns) {
   }
 }
 
-// Dealing the even and odd lanes of a square apart, log2(side) times over, transposes it.
-template <size_t kSide>
-HWY_INLINE void transpose_square(const std::byte* from, int64_t from_stride, std::byte* to,
-                                 int64_t to_stride) {
-  const hn::FixedTag<float, kSide> d;
-  hn::Vec<decltype(d)> lines[kSide];
-#pragma GCC unroll 16
-  for (size_t i = 0; i < kSide; ++i, from += from_stride) {
-    lines[i] = hn::LoadU(d, reinterpret_cast<const float*>(from));
-  }
-#pragma GCC unroll 4
-  for (size_t width = 1; width < kSide; width *= 2) {
-    hn::Vec<decltype(d)> dealt[kSide];
-#pragma GCC unroll 8
-    for (size_t i = 0; i < kSide / 2; ++i) {
-      dealt[i] = hn::ConcatEven(d, lines[2 * i + 1], lines[2 * i]);
-      dealt[i + kSide / 2] = hn::ConcatOdd(d, lines[2 * i + 1], lines[2 * i]);
+// Four-byte elements, consecutive on both sides but in opposite orders.
+void reverse_rows(const std::byte* from, std::byte* to, Axis rows, Axis columns) {
+  const hn::ScalableTag<float> d;
+  constexpr int64_t kLanes = hn::MaxLanes(d);
+  if (columns.size < kLanes) return copy_elements<4>(from, to, rows, columns);
+  for (int64_t row = 0; row < rows.size; ++row, from += rows.from, to += rows.to) {
+    for (int64_t c = 0; c < columns.size; c += kLanes) {
+      const int64_t column = std::min(c, columns.size - kLanes);
+      const auto backwards =
+          hn::LoadU(d, reinterpret_cast<const float*>(from) - column - kLanes + 1);
+      hn::StoreU(hn::Reverse(d, backwards), d, reinterpret_cast<float*>(to) + column);
     }
-#pragma GCC unroll 16
-    for (size_t i = 0; i < kSide; ++i) lines[i] = dealt[i];
-  }
-#pragma GCC unroll 16
-  for (size_t i = 0; i < kSide; ++i, to += to_stride) {
-    hn::StoreU(lines[i], d, reinterpret_cast<float*>(to));
   }
 }
 
-// Four-byte elements, consecutive along the source's rows and the destination's columns.
-template <size_t kLanes>
+template <class T, size_t kSide>
+HWY_INLINE void copy_transposed(const std::byte* from, int64_t from_stride, std::byte* to,
+                                int64_t to_stride) {
+  const hn::FixedTag<T, kSide> d;
+  hn::Vec<decltype(d)> lines[kSide];
+#pragma GCC unroll 16
+  for (size_t i = 0; i < kSide; ++i, from += from_stride) {
+    lines[i] = hn::LoadU(d, reinterpret_cast<const T*>(from));
+  }
+  simd::transpose_square(d, lines);
+#pragma GCC unroll 16
+  for (size_t i = 0; i < kSide; ++i, to += to_stride) {
+    hn::StoreU(lines[i], d, reinterpret_cast<T*>(to));
+  }
+}
+
+// Elements of the size of `T`, consecutive along the source's rows and the destination's columns.
+template <class T, size_t kLanes>
 void transpose_plane(const std::byte* from, std::byte* to, Axis rows, Axis columns) {
   constexpr int64_t kSide = kLanes;
+  constexpr int64_t kBytes = sizeof(T);
   if (std::min(rows.size, columns.size) < kSide) {
     if constexpr (kSide > 4) {
-      transpose_plane<kLanes / 2>(from, to, rows, columns);
+      transpose_plane<T, kLanes / 2>(from, to, rows, columns);
     } else {
       if (columns.size < rows.size) std::swap(rows, columns);
-      copy_elements<4>(from, to, rows, columns);
+      copy_elements<kBytes>(from, to, rows, columns);
     }
     return;
   }
@@ -97,8 +104,8 @@ void transpose_plane(const std::byte* from, std::byte* to, Axis rows, Axis colum
         // The last square of each axis steps back to fit, and copies some elements twice.
         const int64_t row = std::min(r, rows.size - kSide);
         const int64_t column = std::min(c, columns.size - kSide);
-        transpose_square<kLanes>(from + row * 4 + column * columns.from, columns.from,
-                                 to + row * rows.to + column * 4, rows.to);
+        copy_transposed<T, kLanes>(from + row * kBytes + column * columns.from, columns.from,
+                                   to + row * rows.to + column * kBytes, rows.to);
       }
     }
   }
@@ -107,8 +114,11 @@ void transpose_plane(const std::byte* from, std::byte* to, Axis rows, Axis colum
 template <size_t kBytes>
 StridedCopy::PlaneLoop element_loop(Axis rows, Axis columns) {
   if (columns.to == kBytes && columns.from == 0 && columns.size >= 8) return fill_rows<kBytes>;
-  if (kBytes == 4 && columns.to == 4 && rows.from == 4) {
-    return transpose_plane<HWY_LANES(float)>;
+  if (kBytes == 4 && columns.to == 4 && columns.from == -4) return reverse_rows;
+  if (columns.to == kBytes && rows.from == kBytes) {
+    if (kBytes == 1) return transpose_plane<uint8_t, 16>;
+    if (kBytes == 4) return transpose_plane<float, HWY_LANES(float)>;
+    if (kBytes == 8) return transpose_plane<double, HWY_LANES(double)>;
   }
   return copy_elements<kBytes>;
 }

@@ -60,14 +60,31 @@ void infer_range(Inference& c) {
   c.output(c.dtype(0), {length});
 }
 
+// Floats are multiplied out, since adding up the steps would drift.
+template <class T, class Wide>
+void write_progression(const KernelArgs& args, int64_t length, Wide start, Wide delta) {
+  T* out = args.out<T>();
+  args.workers.for_ranges(length, kernels::kCopyGrainBytes / sizeof(T), [=](Range share, int) {
+    // A fixed count of 32-bit places is what the compiler can vectorise.
+    constexpr int kBatch = 16;
+    const Wide first = start;
+    const Wide step = delta;
+    int64_t i = share.begin;
+    for (; i + kBatch <= share.end; i += kBatch) {
+      for (int j = 0; j < kBatch; ++j) {
+        out[i + j] = static_cast<T>(first + (static_cast<Wide>(i) + j) * step);
+      }
+    }
+    for (; i < share.end; ++i) out[i] = static_cast<T>(first + static_cast<Wide>(i) * step);
+  });
+}
+
 Kernel bind_range(const Binding& c) {
   return visit_signed(c.dtype(0), [length = c.output_size()]<class T>() -> Kernel {
+    using Unsigned = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
+    using Wide = std::conditional_t<std::is_integral_v<T>, Unsigned, double>;
     return {[length](const KernelArgs& args) {
-      // Floats are multiplied out, since adding up the steps would drift.
-      using Wide = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;
-      const Wide start = *args.in<T>(0);
-      const Wide delta = *args.in<T>(2);
-      for (int64_t i = 0; i < length; ++i) args.out<T>()[i] = static_cast<T>(start + i * delta);
+      write_progression<T, Wide>(args, length, *args.in<T>(0), *args.in<T>(2));
     }};
   });
 }
@@ -85,10 +102,8 @@ Kernel bind_linspace(const Binding& c) {
     return {[last](const KernelArgs& args) {
       const double start = *args.in<T>(0);
       const double stop = *args.in<T>(1);
-      for (int64_t i = 0; i <= last; ++i) {
-        const double share = static_cast<double>(i) / std::max<int64_t>(last, 1);
-        args.out<T>()[i] = static_cast<T>(std::lerp(start, stop, share));
-      }
+      write_progression<T>(args, last, start, (stop - start) / std::max<int64_t>(last, 1));
+      args.out<T>()[last] = static_cast<T>(last == 0 ? start : stop);
     }};
   });
 }
@@ -115,14 +130,20 @@ Kernel bind_one_hot(const Binding& c) {
   return visit_among<int32_t, int64_t, uint8_t>(c.dtype(0), [&]<class T>() -> Kernel {
     return {[=, all_off = fill_kernel(c, 3).run](const KernelArgs& args) {
       all_off(args);
-      for (int64_t row = 0; row < outer; ++row) {
-        for (int64_t i = 0; i < inner; ++i) {
-          const int64_t hot = args.in<T>(0)[row * inner + i];
-          if (hot < 0 || hot >= depth) continue;
-          kernels::copy_bytes(args.out() + ((row * depth + hot) * inner + i) * bytes, args.in(2),
-                              bytes);
+      const T* indices = args.in<T>(0);
+      const std::byte* on = args.in(2);
+      std::byte* out = args.out();
+      // In the same shares as the filling, so that each thread finds its rows in its own cache.
+      const int64_t grain = kernels::kCopyGrainBytes / (depth * inner * bytes);
+      args.workers.for_ranges(outer, grain, [=](Range rows, int) {
+        for (int64_t row = rows.begin; row < rows.end; ++row) {
+          for (int64_t i = 0; i < inner; ++i) {
+            const int64_t hot = indices[row * inner + i];
+            if (hot < 0 || hot >= depth) continue;
+            kernels::copy_bytes(out + ((row * depth + hot) * inner + i) * bytes, on, bytes);
+          }
         }
-      }
+      });
     }};
   });
 }

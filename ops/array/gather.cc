@@ -1,6 +1,7 @@
 // Ops that read or write the places that a tensor of indices names.
 
 #include "sluice/core/kernels/copy_bytes.h"
+#include "sluice/core/kernels/elementwise.h"
 #include "sluice/ops/array/support.h"
 #include "sluice/ops/math.h"
 #include "sluice/ops/reductions.h"
@@ -189,16 +190,22 @@ void infer_scatter_nd(Inference& c) {
 
 Kernel bind_scatter_nd(const Binding& c) {
   const Coordinates places(c, 0, c.output_shape());
-  return visit_numbers_and_bool(c.dtype(1), [&]<class T>() -> Kernel {
-    return {[places, clear = fill_kernel(c, Move::kZero).run](const KernelArgs& args) {
-      clear(args);
+  const DType dtype = c.dtype(1);
+  const kernels::BlockLoop add = kernels::formula_loop(dtype == bool_ ? "LogicalOr" : "Add", dtype);
+  const int64_t bytes = places.row_size * dtype.size();
+  return {[=, rows = c.output_size() / places.row_size](const KernelArgs& args) {
+    // Threads divide the result's rows, not the indices, since those may repeat.
+    const int64_t grain = kernels::kCopyGrainBytes / bytes;
+    args.workers.for_ranges(rows, grain, [&](Range share, int) {
+      std::fill_n(args.out() + share.begin * bytes, share.size() * bytes, std::byte{0});
       for (int64_t i = 0; i < places.count; ++i) {
-        const T* update = args.in<T>(1) + i * places.row_size;
-        T* row = args.out<T>() + places.row(args, i) * places.row_size;
-        for (int64_t j = 0; j < places.row_size; ++j) row[j] = static_cast<T>(row[j] + update[j]);
+        const int64_t row = places.row(args, i);
+        if (row < share.begin || row >= share.end) continue;
+        const void* const terms[] = {args.out() + row * bytes, args.in(1) + i * bytes};
+        add(terms, args.out() + row * bytes, places.row_size, 0);
       }
-    }};
-  });
+    });
+  }};
 }
 
 OpDef gathering(std::string name, std::vector<Arg> inputs) {

@@ -3,7 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
-#include <cmath>
+#include <array>
 
 #include "sluice/ops/array/support.h"
 
@@ -16,61 +16,67 @@ std::vector<Array> find_nonzero(const std::vector<Array>& inputs) {
   const Array mask = inputs[0].astype(bool_);
   const auto flags = mask.span<bool>();
   Array result = Array::empty(int64, {std::ranges::count(flags, true), mask.rank()});
-  auto* row = result.data<int64_t>();
-  for (int64_t i = 0; i < mask.size(); ++i) {
-    if (!flags[i]) continue;
-    int64_t rest = i;
-    for (int axis = mask.rank() - 1; axis >= 0; --axis) {
-      row[axis] = rest % mask.shape()[axis];
-      rest /= mask.shape()[axis];
-    }
-    row += mask.rank();
+  const int last = mask.rank() - 1;
+  std::array<int64_t, kMaxRank> place{};
+  const std::span<int64_t> rows = result.span<int64_t>();
+  // Every place is written, and kept or not by moving on, which spares a branch that can't be
+  // predicted.
+  for (size_t i = 0, at = 0; at < rows.size(); at += flags[i++] * (last + 1)) {
+    for (int axis = 0; axis <= last; ++axis) rows[at + axis] = place[axis];
+    for (int axis = last; ++place[axis] == mask.shape()[axis] && axis > 0; --axis) place[axis] = 0;
   }
   return {result};
 }
 
-// Bytes that are equal where elements are. NaN equals nothing, so it has none.
-std::optional<std::string_view> key_of(const Array& vector, int64_t i) {
-  if (vector.dtype() == string) return vector.data<std::string_view>()[i];
-  if (vector.dtype().is_floating()) {
-    const double value =
-        vector.dtype() == float32 ? vector.data<float>()[i] : vector.data<double>()[i];
-    if (std::isnan(value)) return std::nullopt;
-    if (value == 0) return "zero of either sign";
-  }
-  const size_t bytes = vector.dtype().size();
-  return std::string_view(reinterpret_cast<const char*>(vector.bytes()) + i * bytes, bytes);
+// Calls `function.operator()<Key>(as)`, where `as` is the dtype of `Key`, which holds any element.
+template <class Function>
+void visit_keys(DType dtype, const Function& function) {
+  const DType widest = dtype == string ? string : (dtype.is_floating() ? float64 : int64);
+  visit_among<std::string_view, double, int64_t>(
+      widest, [&]<class Key>() { function.template operator()<Key>(widest); });
 }
 
-using PlaceByKey = absl::flat_hash_map<std::string_view, int64_t, std::hash<std::string_view>>;
+// NaN equals nothing, so it is kept out of tables.
+template <class Key>
+bool is_findable(const Key& key) {
+  return key == key;
+}
 
 Array elements_at(const Array& vector, const Ints& places) {
   return evaluate_op(get_op("Gather"), {vector, places})[0];
 }
 
 std::vector<Array> find_unique(const Array& x, DType index_dtype) {
-  PlaceByKey seen;
   Ints firsts;
-  Ints which(x.size());
-  for (int64_t i = 0; i < x.size(); ++i) {
-    const int64_t next = std::ssize(firsts);
-    const auto key = key_of(x, i);
-    which[i] = key ? seen.try_emplace(*key, next).first->second : next;
-    if (which[i] == next) firsts.push_back(i);
-  }
-  return {elements_at(x, firsts), Array(which).astype(index_dtype)};
+  Array which = Array::empty(int64, {x.size()});
+  visit_keys(x.dtype(), [&]<class Key>(DType as) {
+    absl::flat_hash_map<Key, int64_t> seen;
+    const Array keys = x.astype(as);
+    const std::span<int64_t> places = which.span<int64_t>();
+    for (int64_t i = 0; const Key& key : keys.span<Key>()) {
+      const int64_t next = std::ssize(firsts);
+      places[i] = is_findable(key) ? seen.try_emplace(key, next).first->second : next;
+      if (places[i] == next) firsts.push_back(i);
+      ++i;
+    }
+  });
+  return {elements_at(x, firsts), which.astype(index_dtype)};
 }
 
 std::vector<Array> find_difference(const Array& x, const Array& y, DType index_dtype) {
-  PlaceByKey excluded;
-  for (int64_t i = 0; i < y.size(); ++i) {
-    if (const auto key = key_of(y, i)) excluded.try_emplace(*key, i);
-  }
   Ints kept;
-  for (int64_t i = 0; i < x.size(); ++i) {
-    const auto key = key_of(x, i);
-    if (!key || !excluded.contains(*key)) kept.push_back(i);
-  }
+  visit_keys(x.dtype(), [&]<class Key>(DType as) {
+    absl::flat_hash_map<Key, int64_t> excluded;
+    const Array keys = x.astype(as);
+    const Array unwanted = y.astype(as);
+    for (const Key& key : unwanted.span<Key>()) {
+      if (is_findable(key)) excluded.try_emplace(key, 0);
+    }
+    for (int64_t i = 0; const Key& key : keys.span<Key>()) {
+      if (!excluded.contains(key)) kept.push_back(i);
+      ++i;
+    }
+  });
   return {elements_at(x, kept), Array(kept).astype(index_dtype)};
 }
 

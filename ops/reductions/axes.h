@@ -29,6 +29,24 @@ inline int64_t rows_per_thread(int64_t row_size, int64_t cost = 1) {
   return kElementsPerThread / cost / std::max<int64_t>(row_size, 1);
 }
 
+/// Calls `task(sizes, first_block, first_column)` on each thread's share of `whole`: some of its
+/// `outer` blocks, or if those are too few, some of its `inner` columns.
+template <class Task>
+void share_around_axis(Workers& workers, const kernels::AlongAxis& whole, int64_t cost,
+                       const Task& task) {
+  constexpr int64_t kColumnUnit = 32;
+  const int parts = workers.parts_for(whole.size(), rows_per_thread(1, cost));
+  const bool by_columns = whole.outer < 4 * parts && whole.inner >= kColumnUnit * parts;
+  workers.run(parts, [&](int part) {
+    const Range blocks =
+        by_columns ? Range{0, whole.outer} : Range::share(whole.outer, part, parts);
+    const Range columns =
+        by_columns ? Range::share(whole.inner, part, parts, kColumnUnit) : Range{0, whole.inner};
+    task(kernels::AlongAxis{blocks.size(), whole.length, columns.size()}, blocks.begin,
+         columns.begin);
+  });
+}
+
 // These two cut input 0 and every output into rows, and leave the other inputs whole.
 
 /// For an op whose input 1 holds the axes that it works along.

@@ -30,12 +30,12 @@ void infer_arg_extreme(Inference& c) {
 
 Kernel bind_arg_extreme(Fold fold, const Binding& b) {
   const kernels::AlongAxis sizes = along_axis(b.shape(0), b.ints(1)[0]);
-  const int64_t block = sizes.length * sizes.inner;
   return {[=, dtype = b.dtype(0), index_type = b.output_dtype()](const KernelArgs& args) {
-    args.workers.for_ranges(sizes.outer, rows_per_thread(block, 4), [&](Range blocks, int) {
-      kernels::find_extremes(fold, dtype, {blocks.size(), sizes.length, sizes.inner},
-                             args.in(0) + blocks.begin * block * dtype.size(), index_type,
-                             args.out() + blocks.begin * sizes.inner * index_type.size());
+    share_around_axis(args.workers, sizes, 2, [&](auto own, int64_t block, int64_t column) {
+      kernels::find_extremes(
+          {fold, dtype, index_type, own, sizes.inner},
+          args.in(0) + (block * sizes.length * sizes.inner + column) * dtype.size(),
+          args.out() + (block * sizes.inner + column) * index_type.size());
     });
   }};
 }

@@ -18,15 +18,18 @@ void infer_scan(Inference& c) {
 }
 
 Kernel bind_scan(Fold fold, const Binding& b) {
-  const kernels::Scan whole{fold, b.dtype(0), along_axis(b.shape(0), b.ints(1)[0]),
-                            b.attr<bool>("exclusive", false), b.attr<bool>("reverse", false)};
-  const int64_t block = whole.sizes.length * whole.sizes.inner;
-  const size_t block_bytes = block * whole.dtype.size();
+  const kernels::AlongAxis sizes = along_axis(b.shape(0), b.ints(1)[0]);
+  const kernels::Scan whole{fold,
+                            b.dtype(0),
+                            sizes,
+                            sizes.inner,
+                            b.attr<bool>("exclusive", false),
+                            b.attr<bool>("reverse", false)};
   return {[=](const KernelArgs& args) {
-    args.workers.for_ranges(whole.sizes.outer, rows_per_thread(block, 8), [&](Range blocks, int) {
+    share_around_axis(args.workers, sizes, 2, [&](auto own, int64_t block, int64_t column) {
       kernels::Scan share = whole;
-      share.sizes.outer = blocks.size();
-      const size_t offset = blocks.begin * block_bytes;
+      share.sizes = own;
+      const size_t offset = (block * sizes.length * sizes.inner + column) * whole.dtype.size();
       kernels::scan(share, args.in(0) + offset, args.out() + offset);
     });
   }};

@@ -1,8 +1,9 @@
 #include "sluice/ops/train/scatter.h"
 
 #include <algorithm>
-#include <type_traits>
 
+#include "sluice/core/kernels/copy_bytes.h"
+#include "sluice/core/kernels/elementwise.h"
 #include "sluice/graph/variable.h"
 #include "sluice/ops/op_support.h"
 #include "sluice/ops/train/row_updates.h"
@@ -10,44 +11,8 @@
 namespace sluice {
 namespace {
 
-enum Combine { kUpdate, kAdd, kSub, kMul, kDiv, kMin, kMax };
 constexpr int kIndicesInput = 1;
 constexpr int kUpdatesInput = 2;
-
-template <Combine kHow, class T>
-T combine(T old, T update) {
-  // Integers wrap, which only unsigned arithmetic may.
-  using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
-  const auto a = static_cast<Wrapping>(old);
-  const auto b = static_cast<Wrapping>(update);
-  if constexpr (kHow == kAdd) return static_cast<T>(a + b);
-  if constexpr (kHow == kSub) return static_cast<T>(a - b);
-  if constexpr (kHow == kMul) return static_cast<T>(a * b);
-  if constexpr (kHow == kDiv) {
-    // The processor traps on the lowest integer divided by -1.
-    if (std::is_signed_v<T> && update == static_cast<T>(-1)) return static_cast<T>(a * b);
-    return static_cast<T>(old / update);
-  }
-  if constexpr (kHow == kMin) return std::min(old, update);
-  if constexpr (kHow == kMax) return std::max(old, update);
-  return update;
-}
-
-/// `step` is 1, or 0 to apply one update to the whole row.
-using RowLoop = void (*)(std::byte* row, const std::byte* updates, int64_t step, int64_t size);
-
-template <Combine kHow, class T>
-void combine_row(std::byte* row, const std::byte* updates, int64_t step, int64_t size) {
-  T* to = reinterpret_cast<T*>(row);
-  const T* from = reinterpret_cast<const T*>(updates);
-  for (int64_t i = 0; i < size; ++i) to[i] = combine<kHow>(to[i], from[i * step]);
-}
-
-template <Combine kHow>
-RowLoop row_loop(DType dtype) {
-  return visit_numbers(dtype == bool_ ? uint8 : dtype,
-                       []<class T>() -> RowLoop { return combine_row<kHow, T>; });
-}
 
 void refuse_zero_divisors(const std::byte* updates, DType dtype, int64_t count) {
   visit_numbers(dtype, [&]<class T>() {
@@ -56,17 +21,28 @@ void refuse_zero_divisors(const std::byte* updates, DType dtype, int64_t count) 
   });
 }
 
-Kernel bind_scatter(const Binding& b, RowLoop loop, bool divides) {
-  return {[loop, divides, rows = IndexedRows(b, kIndicesInput), dtype = b.dtype(0),
-           num_updates = b.size(kUpdatesInput),
-           step = b.shape(kUpdatesInput).rank() == 0 ? 0 : 1](const KernelArgs& args) {
-    const std::byte* updates = args.in(kUpdatesInput);
-    if (divides && dtype.is_integer()) refuse_zero_divisors(updates, dtype, num_updates);
-    const int64_t row_bytes = rows.row_size() * static_cast<int64_t>(dtype.size());
-    rows.for_each(args, [&](int64_t row, int64_t i) {
-      loop(args.state(0) + row * row_bytes, updates + i * step * row_bytes, step, rows.row_size());
-    });
-  }};
+/// `formula` combines the old row with its update. Without one, the update replaces it.
+Kernel bind_scatter(const Binding& b, const std::string& formula) {
+  const DType dtype = b.dtype(0);
+  const IndexedRows rows(b, kIndicesInput);
+  const size_t row_bytes = rows.row_size() * dtype.size();
+  const bool is_scalar = b.shape(kUpdatesInput).rank() == 0;
+  return {[=, combine = kernels::formula_loop(formula, dtype), num_updates = b.size(kUpdatesInput),
+           divides = formula == "Div"](const KernelArgs& args) {
+            const std::byte* updates = args.in(kUpdatesInput);
+            if (divides && dtype.is_integer()) refuse_zero_divisors(updates, dtype, num_updates);
+            for (size_t at = 0; is_scalar && at < row_bytes; at += dtype.size()) {
+              std::copy_n(updates, dtype.size(), args.scratch() + at);
+            }
+            rows.for_each(args, [&](int64_t row, int64_t i) {
+              std::byte* old = args.state(0) + row * row_bytes;
+              const std::byte* update = is_scalar ? args.scratch() : updates + i * row_bytes;
+              if (combine == nullptr) return kernels::copy_bytes(old, update, row_bytes);
+              const void* const operands[] = {old, update};
+              combine(operands, old, rows.row_size(), 0);
+            });
+          },
+          is_scalar ? row_bytes : 0};
 }
 
 void check_shapes(const Inference& c) {
@@ -78,7 +54,7 @@ void check_shapes(const Inference& c) {
           c.shape(kIndicesInput), " and a variable of shape ", c.shape(0));
 }
 
-void add_scatter(OpTable& table, const std::string& name, RowLoop (*loop_for)(DType)) {
+void add_scatter(OpTable& table, const std::string& name, const std::string& formula) {
   const DTypes allowed = name == "ScatterUpdate" ? kNumbers | bool_ : kNumbers;
   for (const bool is_resource : {false, true}) {
     const std::string type_attr = is_resource ? "dtype" : "T";
@@ -94,8 +70,7 @@ void add_scatter(OpTable& table, const std::string& name, RowLoop (*loop_for)(DT
               if (!is_resource) c.output(c.dtype(0), c.shape(0));
             },
         .gradient = no_gradient,
-        .bind = [loop_for, divides = name == "ScatterDiv"](
-                    const Binding& b) { return bind_scatter(b, loop_for(b.dtype(0)), divides); },
+        .bind = [formula](const Binding& b) { return bind_scatter(b, formula); },
     });
   }
 }
@@ -147,13 +122,13 @@ Tensor scatter_max(const Tensor& ref, const Input& indices, const Input& updates
 }
 
 void add_scatter_ops(OpTable& table) {
-  add_scatter(table, "ScatterUpdate", row_loop<kUpdate>);
-  add_scatter(table, "ScatterAdd", row_loop<kAdd>);
-  add_scatter(table, "ScatterSub", row_loop<kSub>);
-  add_scatter(table, "ScatterMul", row_loop<kMul>);
-  add_scatter(table, "ScatterDiv", row_loop<kDiv>);
-  add_scatter(table, "ScatterMin", row_loop<kMin>);
-  add_scatter(table, "ScatterMax", row_loop<kMax>);
+  add_scatter(table, "ScatterUpdate", "");
+  add_scatter(table, "ScatterAdd", "Add");
+  add_scatter(table, "ScatterSub", "Sub");
+  add_scatter(table, "ScatterMul", "Mul");
+  add_scatter(table, "ScatterDiv", "Div");
+  add_scatter(table, "ScatterMin", "Minimum");
+  add_scatter(table, "ScatterMax", "Maximum");
 }
 
 }  // namespace sluice

@@ -36,14 +36,27 @@ Array awkward_floats() {
   return Array(values).astype(tf::float32);
 }
 
-/// How many elements are off by more than `units` in the last place of a float32 result.
+/// Those, and float64's own limits and digits.
+Array awkward_doubles() {
+  std::vector<double> values = awkward_floats().to_vector<double>();
+  values.insert(values.end(),
+                {1e308, -1e308, 1e-300, 709.7, 710, 710.4, -708, -746, 1 - 1e-12, 39});
+  for (const double x : random_array(tf::float64, {400}, 2, -700, 700).to_vector<double>()) {
+    values.insert(values.end(), {x, x / 35, x / 700, std::exp(x)});
+  }
+  return values;
+}
+
+/// How many elements are off by more than `units` in the last place.
 int count_wrong(const Array& actual, const std::vector<double>& expected, double units) {
   const std::vector<double> got = actual.astype(tf::float64).to_vector<double>();
   int wrong = 0;
   for (size_t i = 0; i < got.size(); ++i) {
     const double want =
         actual.dtype() == tf::float32 ? static_cast<float>(expected[i]) : expected[i];
-    const double allowed = units * 0x1p-23 * std::abs(want) + 0x1p-126;
+    const double allowed = actual.dtype() == tf::float32
+                               ? units * 0x1p-23 * std::abs(want) + 0x1p-126
+                               : units * 0x1p-52 * std::abs(want) + 0x1p-1022;
     const bool is_right = std::isnan(want)   ? std::isnan(got[i])
                           : std::isinf(want) ? got[i] == want
                                              : std::abs(got[i] - want) <= allowed;
@@ -91,23 +104,23 @@ TEST_CASE("functions of one number agree with the C library on each instruction 
       {"Sigmoid", OF_X(logistic(x))},
       {"Relu", OF_X(x < 0 ? 0 : x)},
       {"Relu6", OF_X(x < 0 ? 0 : (x > 6 ? 6 : x))},
-      {"LeakyRelu", OF_X(x < 0 ? x / 5 : x)},
+      {"LeakyRelu", OF_X(x < 0 ? x * double{0.2F} : x)},
       {"Elu", OF_X(x < 0 ? std::expm1(x) : x)},
-      {"Selu", OF_X(1.05070098735548 * (x < 0 ? 1.67326324235438 * std::expm1(x) : x))},
+      {"Selu", OF_X(1.0507009873554805 * (x < 0 ? 1.6732632423543772 * std::expm1(x) : x))},
       {"Softplus", OF_X(x > 40 ? x : std::log1p(std::exp(x)))},
       {"Softsign", OF_X(x / (1 + std::abs(x)))},
       {"IsNan", OF_X(std::isnan(x))},
       {"IsInf", OF_X(std::isinf(x))},
       {"IsFinite", OF_X(std::isfinite(x))},
   };
-  const Array points = awkward_floats();
-  for (const auto& row : references) {
-    std::vector<double> expected = points.to_vector<double>();
-    for (double& x : expected) x = row.second(x);
-    INFO(row.first);
-    CHECK(count_wrong(run(row.first, {points.astype(tf::float64)}), expected, 1) == 0);
-    on_each_instruction_set(
-        [&] { CHECK(count_wrong(run(row.first, {points}), expected, 3) == 0); });
+  for (const Array& points : {awkward_floats(), awkward_doubles()}) {
+    for (const auto& row : references) {
+      std::vector<double> expected = points.to_vector<double>();
+      for (double& x : expected) x = row.second(x);
+      INFO(row.first << " on " << points.dtype());
+      on_each_instruction_set(
+          [&] { CHECK(count_wrong(run(row.first, {points}), expected, 3) == 0); });
+    }
   }
 }
 
@@ -141,13 +154,14 @@ TEST_CASE("functions of two numbers agree with plain arithmetic on each instruct
       {"SigmoidGrad", OF_XY((1 - x) * x * y)},
       {"ReluGrad", OF_XY(y > 0 ? x : 0)},
       {"Relu6Grad", OF_XY(y > 0 && y < 6 ? x : 0)},
-      {"LeakyReluGrad", OF_XY(y > 0 ? x : x / 5)},
+      {"LeakyReluGrad", OF_XY(y > 0 ? x : x * double{0.2F})},
       {"EluGrad", OF_XY(y < 0 ? x * (y + 1) : x)},
-      {"SeluGrad", OF_XY((y < 0 ? y + 1.75809934084738 : 1.05070098735548) * x)},
+      {"SeluGrad", OF_XY((y < 0 ? y + 1.7580993408473768 : 1.0507009873554805) * x)},
       {"SoftplusGrad", OF_XY(logistic(y) * x)},
       {"SoftsignGrad", OF_XY(x / std::pow(1 + std::abs(y), 2))},
   };
-  const std::vector<double> values{-kInf, -7, -2.5, -0.25, 0, 0.5, 1, 3, 6, kInf, kNan};
+  const std::vector<double> values{-kInf, -7,  -2.5, -2, -1, -0.25, -0.0,
+                                   0,     0.5, 1,    3,  6,  kInf,  kNan};
   std::vector<double> xs;
   std::vector<double> ys;
   for (const double x : values) {
@@ -158,10 +172,47 @@ TEST_CASE("functions of two numbers agree with plain arithmetic on each instruct
     std::vector<double> expected(xs.size());
     for (size_t i = 0; i < xs.size(); ++i) expected[i] = row.second(xs[i], ys[i]);
     INFO(row.first);
-    CHECK(count_wrong(run(row.first, {xs, ys}), expected, 1) == 0);
     const std::vector<Array> floats{Array(xs).astype(tf::float32), Array(ys).astype(tf::float32)};
-    on_each_instruction_set([&] { CHECK(count_wrong(run(row.first, floats), expected, 3) == 0); });
+    on_each_instruction_set([&] {
+      CHECK(count_wrong(run(row.first, floats), expected, 3) == 0);
+      CHECK(count_wrong(run(row.first, {xs, ys}), expected, 3) == 0);
+    });
   }
+}
+
+TEST_CASE("powers, remainders and angles are right for operands of any size") {
+  const std::pair<const char*, double (*)(double, double)> references[] = {
+      {"Pow", OF_XY(std::pow(x, y))},
+      {"Mod", OF_XY(std::fmod(x, y))},
+      {"Atan2", OF_XY(std::atan2(x, y))}};
+  const Array modest = random_array(tf::float32, {awkward_floats().size()}, 3, -9, 9);
+  for (const Array& x : {awkward_floats(), run("Exp", {run("Abs", {modest})})}) {
+    for (const Array& y : {modest, run("Round", {modest})}) {
+      for (const auto& row : references) {
+        std::vector<double> expected = x.to_vector<double>();
+        std::ranges::transform(expected, y.to_vector<double>(), expected.begin(), row.second);
+        INFO(row.first);
+        on_each_instruction_set(
+            [&] { CHECK(count_wrong(run(row.first, {x, y}), expected, 2) == 0); });
+      }
+    }
+  }
+}
+
+TEST_CASE("long rows of integers and bools agree with their float64 twins") {
+  const tf::DType dtype = GENERATE(tf::int32, tf::int64, tf::uint8);
+  const Array a = random_array(dtype, {150}, 1, 0, 15);
+  const Array b = random_array(dtype, {150}, 2, 0, 15);
+  on_each_instruction_set([&] {
+    for (const char* op : {"Add", "Mul", "Maximum", "Less", "Equal"}) {
+      check_close(run(op, {a, b}), run(op, {a.astype(tf::float64), b.astype(tf::float64)}), 0);
+    }
+    const Array is_less = run("Less", {a, b});
+    check_close(run("LogicalOr", {is_less, run("Equal", {a, b})}), run("LessEqual", {a, b}), 0);
+    check_close(run("SelectV2", {is_less, b, a}), run("Maximum", {a, b}), 0);
+    check_close(run("AddN", {a, b}), run("Add", {a, b}), 0);
+    check_close(run("Cast", {a.astype(tf::float32)}, {{"DstT", dtype}}), a, 0);
+  });
 }
 
 TEST_CASE("casts, selections and sums are right at every length on each instruction set") {

@@ -250,3 +250,13 @@ TEST_CASE("Training a layer gives the same weights however threads share it") {
 }
 
 }  // namespace
+
+TEST_CASE("integer products are exact across panels on each instruction set") {
+  const tf::DType dtype = GENERATE(tf::int32, tf::int64);
+  const Array a = random_array(dtype, {5, 131}, 1, -99, 99);
+  const Array b = random_array(dtype, {75, 131}, 2, -99, 99);
+  const Array expected =
+      evaluate(tf::matmul(a.astype(tf::float64), b.astype(tf::float64), {.transpose_b = true}));
+  on_each_instruction_set(
+      [&] { check_close(tf::matmul(a, b, {.transpose_b = true}), expected, 0); });
+}

@@ -62,8 +62,11 @@ TEST_CASE("the values of a draw don't depend on the number of threads") {
   const Tensor x = tf::random_uniform({70'001}, {.seed = 1}) +
                    tf::random_normal({70'001}, {.seed = 2}) +
                    tf::truncated_normal({70'001}, {.seed = 3});
-  CHECK(identical(tf::Session({.intra_op_parallelism_threads = 1}).run(x),
-                  tf::Session({.intra_op_parallelism_threads = 3}).run(x)));
+  const Tensor classes = tf::multinomial(tf::zeros({1000, 30}), 3, {.seed = 4});
+  for (const Tensor& draw : {x, classes}) {
+    CHECK(identical(tf::Session({.intra_op_parallelism_threads = 1}).run(draw),
+                    tf::Session({.intra_op_parallelism_threads = 3}).run(draw)));
+  }
 }
 
 TEST_CASE("distributions take their parameters") {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "sluice/graph/build.h"
 #include "sluice/graph/gradients.h"
@@ -176,6 +177,53 @@ TEST_CASE("rankings take the lowest index among equals") {
   check_close(tf::sort({3, INT32_MIN, INT32_MAX}), {INT32_MIN, 3, INT32_MAX});
   check_close(tf::nn::in_top_k(x, {2, 3}, 1), {true, false});
   check_error([&] { evaluate(tf::nn::in_top_k(x, {2, 9}, 1)); }, {"label 9", "4 classes"});
+}
+
+TEST_CASE("integer folds, scans and searches agree with plain loops along each axis") {
+  const tf::DType dtype = GENERATE(tf::float32, tf::float64, tf::int32, tf::int64);
+  const int axis = GENERATE(0, 1, 2);
+  const Array values = random_array(tf::float32, {3, 70, 307}, 1, -40, 40).astype(tf::int32);
+  const std::vector<double> all = values.to_vector<double>();
+  const int64_t length = values.shape()[axis];
+  const int64_t inner = values.shape().slice(axis + 1).num_elements();
+  std::vector<double> sums_after(all.size());
+  std::vector<int64_t> places(all.size() / length);
+  for (int64_t i = std::ssize(all) - 1; i >= 0; --i) {
+    const int64_t step = i / inner % length;
+    int64_t& place = places[i / (inner * length) * inner + i % inner];
+    if (step + 1 < length) sums_after[i] = sums_after[i + inner] + all[i + inner];
+    if (step + 1 == length || all[i] >= all[i + (place - step) * inner]) place = step;
+  }
+
+  const Tensor x = tf::placeholder(dtype, values.shape());
+  const Tensors results{tf::reduce_sum(x, axis, true), tf::reduce_max(x, axis, true),
+                        tf::cumsum(x, {.axis = axis, .exclusive = true, .reverse = true}),
+                        tf::argmax(x, axis)};
+  on_each_instruction_set([&] {
+    tf::Session session({.intra_op_parallelism_threads = 3});
+    const std::vector<Array> got = session.run(results, {{x, values.astype(dtype)}});
+    check_close(got[0], reduce_plainly(kReducers[0], values, {axis}), 0);
+    check_close(got[1], reduce_plainly(kReducers[2], values, {axis}), 0);
+    check_close(got[2], Array(sums_after, values.shape()), 0);
+    check_close(got[3].reshape({-1}), places, 0);
+  });
+}
+
+TEST_CASE("the top k are the start of a stable sort") {
+  const tf::DType dtype = GENERATE(tf::float32, tf::float64, tf::int32, tf::int64);
+  const int k = GENERATE(1, 7, 100, 300);
+  const Array x = random_array(tf::float32, {300}, 1, -50, 50).astype(tf::int32).astype(dtype);
+  const std::vector<double> values = x.to_vector<double>();
+  std::vector<int> order(values.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](int i) { return values[i]; });
+  check_close(tf::nn::top_k(x, k).indices, Array(order).slice(0, k), 0);
+  const Array scores = x.astype(tf::float32).reshape({1, -1});
+  const auto higher =
+      std::ranges::count_if(values, [&](double v) { return v > values[order[k - 1]]; });
+  const Array target = std::vector{order[k - 1]};
+  check_close(evaluate(tf::nn::in_top_k(scores, target, higher + 1))[0], true);
+  check_close(evaluate(tf::nn::in_top_k(scores, target, higher))[0], false);
 }
 
 TEST_CASE("segment sums drop negative ids and refuse large ones") {
