@@ -24,7 +24,9 @@ function(sluice_set_warnings target)
     $<$<BOOL:${SLUICE_WARNINGS_AS_ERRORS}>:-Werror>
     # GCC 12 reports these inside the standard library's inlined code, wrongly.
     $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-maybe-uninitialized -Wno-array-bounds
-                             -Wno-stringop-overflow -Wno-psabi>)
+                             -Wno-stringop-overflow -Wno-psabi>
+    # Clang 19 reports that libstdc++ 12's stable_sort calls a deprecated function.
+    $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
     # It takes a reference into a node, as in `tensor.op().name()`, for one into the handle.
     target_compile_options(${target} PRIVATE -Wno-dangling-reference)
