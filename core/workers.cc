@@ -6,13 +6,12 @@
 #include <chrono>
 #include <cmath>
 #include <exception>
-#include <fstream>
-#include <string>
 #include <thread>
 #include <utility>
 #include <vector>
 
 #include "sluice/core/cpu.h"
+#include "sluice/core/cpu_quota.h"
 
 namespace sluice {
 namespace {
@@ -111,17 +110,6 @@ class alignas(128) Helper {
   std::thread thread_;
 };
 
-// The CPU time that this process's container may use, in cores; 0 if it has no limit.
-double cpu_quota() {
-  double quota = 0;
-  double period = 0;
-  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {  // Or it says "max".
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
-  }
-  return quota > 0 && period > 0 ? quota / period : 0;
-}
-
 }  // namespace
 
 int available_cores() {
@@ -130,7 +118,7 @@ int available_cores() {
                         ? CPU_COUNT(&allowed)
                         : static_cast<int>(std::thread::hardware_concurrency());
   static const double quota = cpu_quota();
-  const int usable = quota > 0 ? std::min(cores, static_cast<int>(std::lround(quota))) : cores;
+  const auto usable = static_cast<int>(std::lround(std::min<double>(cores, quota)));
   return std::max(1, usable / processes_on_our_cores);
 }
 
@@ -138,6 +126,20 @@ void share_cores(int processes) { processes_on_our_cores = std::max(processes, 1
 
 class Workers::Pool {
  public:
+  // Takes the pool, with at least `count` helpers, unless it is taken or they can't be started.
+  bool take(int count) {
+    if (is_taken.exchange(true, std::memory_order_acquire)) return false;
+    try {
+      while (std::ssize(helpers) < count) {
+        helpers.push_back(std::make_unique<Helper>(static_cast<int>(helpers.size()) + 1));
+      }
+      return true;
+    } catch (const std::exception&) {
+      is_taken.store(false, std::memory_order_release);
+      return false;
+    }
+  }
+
   std::atomic<bool> is_taken = false;
   // Helper i runs part i + 1.
   std::vector<std::unique_ptr<Helper>> helpers;
@@ -153,23 +155,19 @@ Workers& Workers::serial() {
 }
 
 void Workers::fork(int parts, void (*call)(const void*, int), const void* task) {
-  if (parts > count_ || pool_->is_taken.exchange(true, std::memory_order_acquire)) {
+  if (parts > count_ || !pool_->take(parts - 1)) {
     for (int part = 0; part < parts; ++part) call(task, part);
     return;
   }
   auto& helpers = pool_->helpers;
   std::exception_ptr error;
-  int posted = 0;
+  for (int i = 0; i < parts - 1; ++i) helpers[i]->post(call, task);
   try {
-    for (; posted < parts - 1; ++posted) {
-      if (posted == std::ssize(helpers)) helpers.push_back(std::make_unique<Helper>(posted + 1));
-      helpers[posted]->post(call, task);
-    }
     call(task, 0);
   } catch (...) {
     error = std::current_exception();
   }
-  for (int i = 0; i < posted; ++i) {
+  for (int i = 0; i < parts - 1; ++i) {
     std::exception_ptr theirs = helpers[i]->finish();
     if (!error) error = std::move(theirs);
   }
