@@ -147,10 +147,13 @@ std::vector<Tensor> Backpropagation::input_terms(const Operation& op, const Node
   Backward backward(op, inputs, std::move(arrived), std::move(wanted), pass_);
   form.def->gradient(backward);
   std::vector<Tensor> terms = backward.input_gradients();
+  const bool may_broadcast =
+      form.def->has(kElementwise) &&
+      std::ranges::any_of(inputs, [](const Tensor& input) { return input.shape().rank() != 0; });
   for (size_t i = 0; i < inputs.size(); ++i) {
     Tensor& term = terms[i];
     if (!term) continue;
-    if (form.def->has(kElementwise)) term = undo_broadcast(term, inputs, i);
+    if (may_broadcast) term = undo_broadcast(term, inputs, i);
     require(is_gradient_for(term, inputs[i]), "the rule gave ", term, " for ", inputs[i]);
   }
   return terms;

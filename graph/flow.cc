@@ -2,6 +2,7 @@
 
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
+#include <absl/container/inlined_vector.h>
 #include <absl/hash/hash.h>
 
 #include <algorithm>
@@ -64,9 +65,58 @@ bool is_worth_folding(const std::vector<Value*>& inputs, const std::vector<Tenso
       outputs, [&](const TensorInfo& output) { return output.shape.num_elements() <= allowed; });
 }
 
+// Keeps `Value::users`, and knows where each use is in it, so that adding or dropping one takes
+// constant time however many users a value has and however many inputs a step.
+class Uses {
+ public:
+  // Records that the step uses what is now its input `input`.
+  void add(Step& step, int input) {
+    Value& value = *step.inputs[input];
+    row(places_, step.id).resize(step.inputs.size());
+    places_[step.id][input] = static_cast<int>(value.users.size());
+    value.users.push_back(&step);
+    row(inputs_, value.id).push_back(input);
+  }
+
+  // The value's last use takes the place of this one.
+  void drop(const Step& step, int input) {
+    Value& value = *step.inputs[input];
+    Row& inputs = inputs_[value.id];
+    const int place = places_[step.id][input];
+    places_[value.users.back()->id][inputs.back()] = place;
+    value.users[place] = value.users.back();
+    inputs[place] = inputs.back();
+    value.users.pop_back();
+    inputs.pop_back();
+  }
+
+  void move_all(Value& from, Value& to) {
+    const Row inputs = std::exchange(row(inputs_, from.id), {});
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      from.users[i]->inputs[inputs[i]] = &to;
+      add(*from.users[i], inputs[i]);
+    }
+    from.users.clear();
+  }
+
+ private:
+  using Row = absl::InlinedVector<int, 4>;
+
+  static Row& row(std::vector<Row>& rows, size_t id) {
+    if (id >= rows.size()) rows.resize(id + 1);
+    return rows[id];
+  }
+
+  // By step and input: the place among the value's users. By value and place: the input.
+  std::vector<Row> places_;
+  std::vector<Row> inputs_;
+};
+
 }  // namespace
 
 struct Flow::Sharing {
+  Uses uses;
+  absl::flat_hash_map<const Value*, std::vector<size_t>> places_in_results;
   absl::flat_hash_map<size_t, std::vector<Value*>> constants;
   absl::flat_hash_map<std::pair<const OpDef*, std::vector<Value*>>, std::vector<Step*>> steps;
 };
@@ -159,7 +209,7 @@ std::vector<Value*> Flow::add_step(const OpDef& def, std::vector<Value*> inputs,
   Step& watcher = add_exactly(kWatcher, std::move(watched), {}, {});
   def.lower(*this, step);
   watcher.removed = true;
-  for (Value* value : watcher.inputs) std::erase(value->users, &watcher);
+  for (int i = 0; i < std::ssize(watcher.inputs); ++i) sharing_->uses.drop(watcher, i);
   return {watcher.inputs.begin(), watcher.inputs.begin() + std::ssize(step.outputs)};
 }
 
@@ -194,8 +244,8 @@ Step& Flow::add_exactly(const OpDef& def, std::vector<Value*> inputs, Attrs attr
   step.inputs = std::move(inputs);
   step.updated_inputs = updated_inputs_of(def, step.inputs.size());
   step.origin = origin_;
-  for (Value* input : step.inputs) {
-    input->users.push_back(&step);
+  for (int i = 0; const Value* input : step.inputs) {
+    sharing_->uses.add(step, i++);
     if (input->producer != nullptr) step.level = std::max(step.level, input->producer->level + 1);
   }
   for (const TensorInfo& info : outputs) {
@@ -218,15 +268,21 @@ void Flow::replace(Value* old, Value* replacement) {
     fail<errors::InternalError>("a rule replaced ", old->dtype, old->shape, " with ",
                                 replacement->dtype, replacement->shape);
   }
-  for (Step* user : std::exchange(old->users, {})) {
-    *std::ranges::find(user->inputs, old) = replacement;
-    replacement->users.push_back(user);
-  }
+  const std::vector<Step*> users = old->users;
+  sharing_->uses.move_all(*old, *replacement);
   if (std::exchange(old->is_result, false)) {
-    std::ranges::replace(results_, old, replacement);
+    for (size_t place : std::exchange(sharing_->places_in_results[old], {})) {
+      results_[place] = replacement;
+      sharing_->places_in_results[replacement].push_back(place);
+    }
     replacement->is_result = true;
   }
-  if (replacement->producer != nullptr) raise_users(*replacement->producer);
+  const int level = replacement->producer != nullptr ? replacement->producer->level : -1;
+  for (Step* user : users) {
+    if (user->level > level) continue;
+    user->level = level + 1;
+    raise_users(*user);
+  }
   remove_if_unused(old->producer);
 }
 
@@ -257,9 +313,8 @@ void Flow::remove_if_unused(Step* step) {
       continue;
     }
     step->removed = true;
-    for (Value* input : step->inputs) {
-      // The latest users tend to go first, so the search starts from the end.
-      input->users.erase(std::find(input->users.rbegin(), input->users.rend(), step).base() - 1);
+    for (int i = 0; const Value* input : step->inputs) {
+      sharing_->uses.drop(*step, i++);
       candidates.push_back(input->producer);
     }
   }
@@ -267,6 +322,7 @@ void Flow::remove_if_unused(Step* step) {
 
 void Flow::add_result(Value* value) {
   value->is_result = true;
+  sharing_->places_in_results[value].push_back(results_.size());
   results_.push_back(value);
 }
 

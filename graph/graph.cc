@@ -8,6 +8,7 @@
 
 #include "sluice/core/errors.h"
 #include "sluice/graph/graph_state.h"
+#include "sluice/graph/limits.h"
 
 namespace sluice {
 namespace {
@@ -38,6 +39,7 @@ size_t edits_to_appear_in(const std::string& typed, const std::string& name) {
 }
 
 [[noreturn]] void fail_not_found(const GraphState& graph, const std::string& name) {
+  require_name_within_limit(name);
   constexpr size_t kMostShown = 5;
   std::vector<std::tuple<size_t, size_t, std::string>> near;
   {
@@ -61,6 +63,7 @@ size_t edits_to_appear_in(const std::string& typed, const std::string& name) {
 Node& GraphState::insert(Node&& node) {
   require<errors::FailedPreconditionError>(!finalized, "the graph is finalized");
   const std::lock_guard lock(mutex);
+  require_nodes_within_limit(nodes.size() + 1);
   require<errors::AlreadyExistsError>(!nodes_by_name.contains(node.name), "the name is taken");
   node.graph = this;
   node.id = static_cast<int>(nodes.size());
@@ -109,6 +112,7 @@ Tensor Graph::get_tensor_by_name(const std::string& name) const {
 std::string Graph::unique_name(const std::string& name, bool mark_as_used) const {
   // As in TensorFlow, names that differ only in case collide: `add` is followed by `Add_1`.
   const std::string base = state_->name_prefix + name;
+  require_name_within_limit(base);
   const std::string key = absl::AsciiStrToLower(base);
   auto& uses = state_->name_uses;
   int count = uses.contains(key) ? uses[key] : 0;

@@ -2,12 +2,16 @@
 
 #include "sluice/graph/build.h"
 #include "sluice/graph/control/frames.h"
+#include "sluice/graph/graph_state.h"
 #include "sluice/graph/op_def.h"
 #include "sluice/graph/scopes.h"
 #include "sluice/graph/variable.h"
 
 namespace sluice {
 namespace {
+
+// Where the search for a variable has led before, so that a chain of writes isn't walked again.
+struct Shortcuts : absl::flat_hash_map<const Node*, Node*> {};
 
 bool is_handle(const Node& node) { return node.def != nullptr && node.def->has(kVariableHandle); }
 
@@ -41,8 +45,16 @@ bool passes_variable_on(const Node& node) {
 }
 
 Node* variable_behind(Output output) {
-  while (passes_variable_on(*output.node)) output = output.node->inputs[0];
-  return is_handle(*output.node) ? output.node : nullptr;
+  Node* node = output.node;
+  if (passes_variable_on(*node)) {
+    auto& shortcuts = node->graph->extension<Shortcuts>();
+    while (passes_variable_on(*node)) {
+      const auto known = shortcuts.find(node);
+      node = known != shortcuts.end() ? known->second : node->inputs[0].node;
+    }
+    shortcuts[output.node] = node;
+  }
+  return is_handle(*node) ? node : nullptr;
 }
 
 Tensor update_variable(const std::string& op, const Tensor& variable, const Input& value,

@@ -9,13 +9,11 @@
 
 #include "sluice/core/errors.h"
 #include "sluice/graph/graph_state.h"
+#include "sluice/graph/limits.h"
 #include "sluice/graph/op_def.h"
 
 namespace sluice {
 namespace {
-
-// Loops are planned and differentiated by recursion over their nesting.
-constexpr int kMostNestedLoops = 32;
 
 struct Structure {
   std::map<std::pair<const Frame*, std::string>, Frame> frames;
@@ -45,7 +43,7 @@ std::string describe(const Frame* frame) {
 Frame* enter_frame(const Node& node) {
   int depth = 0;
   for (const Frame* outer = node.frame; outer != nullptr; outer = outer->parent) ++depth;
-  require(depth < kMostNestedLoops, "loops may be nested at most ", kMostNestedLoops, " deep");
+  require(depth < kMaxNestedLoops, "loops may be nested at most ", kMaxNestedLoops, " deep");
   const auto& name = node.attrs.get<std::string>("frame_name");
   Frame& frame = node.graph->extension<Structure>()
                      .frames.try_emplace({node.frame, name}, Frame{name, node.frame})
@@ -95,6 +93,8 @@ void locate(Node& node) {
   } else if (has_trait(node, kMerges) && node.branch != nullptr) {
     node.branch = node.branch->parent;
   } else if (is_branch_switch(node)) {
+    require(depth_of(node.branch) < kMaxNestedBranches, "branches may be nested at most ",
+            kMaxNestedBranches, " deep");
     const Branch untaken{node.inputs[1], 0, node.branch, depth_of(node.branch) + 1};
     auto& sides =
         node.graph->extension<Structure>().branches.emplace_back(std::array{untaken, untaken});

@@ -4,6 +4,7 @@
 #include <queue>
 
 #include "sluice/core/errors.h"
+#include "sluice/graph/limits.h"
 
 namespace sluice::formats {
 namespace {
@@ -25,8 +26,10 @@ int node_in_cycle(const std::vector<std::vector<Edge>>& edges, const std::vector
 
 std::vector<std::vector<Edge>> resolve_edges(const proto::GraphDef& graph_def,
                                              const std::map<std::string, Tensor>& input_map) {
+  require_nodes_within_limit(graph_def.node_size());
   absl::flat_hash_map<std::string_view, int> places;
   for (int place = 0; const proto::NodeDef& node : graph_def.node()) {
+    require_name_within_limit(node.name());
     require(!node.name().empty(), "The graph has a ", node.op(), " node without a name");
     require(places.emplace(node.name(), place++).second, "The graph has two nodes called '",
             node.name(), "'");
