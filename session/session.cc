@@ -10,6 +10,7 @@
 #include "sluice/graph/graph_state.h"
 #include "sluice/graph/op_def.h"
 #include "sluice/session/plan_drawing.h"
+#include "sluice/session/runtime/blame.h"
 #include "sluice/session/runtime/function.h"
 #include "sluice/session/runtime/profiler.h"
 
@@ -186,7 +187,11 @@ Session::Engine& Session::engine() const {
 void Session::run_into(std::span<const Fetch> fetches, std::span<const Feed> feeds,
                        std::span<Array> results) {
   require(results.size() == fetches.size(), "there must be one result for each fetch");
-  engine().run(fetches, feeds, results);
+  try {
+    engine().run(fetches, feeds, results);
+  } catch (...) {
+    rethrow_blaming(nullptr);
+  }
 }
 
 void Session::load(const Variable& variable, const Array& value) {

@@ -120,7 +120,6 @@ OpDef update_op(const Formula& formula, bool is_sparse, bool is_resource) {
   OpDef def{
       .name = cat(is_resource ? "Resource" : "", is_sparse ? "Sparse" : "", "Apply", formula.name),
       .inputs = layout.args,
-      .traits = is_sparse ? kChecksValues : 0U,
       .infer =
           [layout, is_resource](Inference& c) {
             check_inputs(c, layout);
@@ -133,7 +132,8 @@ OpDef update_op(const Formula& formula, bool is_sparse, bool is_resource) {
             return layout.is_sparse() ? bind_sparse(b, layout, loop) : bind_dense(b, layout, loop);
           },
   };
-  if (!is_sparse) def.splits = [layout](const Binding& b) { return split_by_rows(b, layout); };
+  if (is_sparse) return with_early_checks(std::move(def), layout.indices);
+  def.splits = [layout](const Binding& b) { return split_by_rows(b, layout); };
   return def;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "sluice/ops/op_support.h"
 
@@ -10,7 +11,12 @@ namespace sluice {
 /// Below this many elements, an update is done before another thread would have started.
 inline constexpr int64_t kUpdateGrain = 8192;
 
-/// The rows of a variable that an op picks by index.
+/// Makes an op that updates rows check its inputs in steps of their own: that the indices are in
+/// range, and that no integer divisor is zero. All such checks then come before a run's first
+/// write, so a refused run changes nothing, though the updates work in place.
+OpDef with_early_checks(OpDef update, int indices, std::optional<int> divisors = {});
+
+/// The rows of a variable that an op picks by index. The op must have `with_early_checks`.
 class IndexedRows {
  public:
   /// The variable is input 0.
@@ -18,20 +24,13 @@ class IndexedRows {
       : input_(indices_input),
         is_wide_(b.dtype(indices_input) == int64),
         count_(b.size(indices_input)),
-        num_rows_(b.shape(0)[0]),
         row_size_(b.shape(0).slice(1).num_elements()) {}
 
   int64_t row_size() const { return row_size_; }
 
-  /// Calls `update(row, i)` for each index `i`, in order for any one row. Throws before the first
-  /// call if an index is out of range, so that a failed run leaves the variable as it was.
+  /// Calls `update(row, i)` for each index `i`, in order for any one row.
   template <class Update>
   void for_each(const KernelArgs& args, const Update& update) const {
-    for (int64_t i = 0; i < count_; ++i) {
-      const int64_t row = index(args, i);
-      require(row >= 0 && row < num_rows_, "indices[", i, "] = ", row, " is not in [0, ", num_rows_,
-              ")");
-    }
     // Threads divide the variable's rows, not the indices, since those may repeat.
     const int parts = args.workers.parts_for(count_ * row_size_, 4 * kUpdateGrain);
     args.workers.run(parts, [&](int part) {
@@ -50,7 +49,6 @@ class IndexedRows {
   int input_;
   bool is_wide_;
   int64_t count_;
-  int64_t num_rows_;
   int64_t row_size_;
 };
 

@@ -14,23 +14,14 @@ namespace {
 constexpr int kIndicesInput = 1;
 constexpr int kUpdatesInput = 2;
 
-void refuse_zero_divisors(const std::byte* updates, DType dtype, int64_t count) {
-  visit_numbers(dtype, [&]<class T>() {
-    const T* values = reinterpret_cast<const T*>(updates);
-    require(std::find(values, values + count, T{0}) == values + count, "integer division by zero");
-  });
-}
-
 /// `formula` combines the old row with its update. Without one, the update replaces it.
 Kernel bind_scatter(const Binding& b, const std::string& formula) {
   const DType dtype = b.dtype(0);
   const IndexedRows rows(b, kIndicesInput);
   const size_t row_bytes = rows.row_size() * dtype.size();
   const bool is_scalar = b.shape(kUpdatesInput).rank() == 0;
-  return {[=, combine = kernels::formula_loop(formula, dtype), num_updates = b.size(kUpdatesInput),
-           divides = formula == "Div"](const KernelArgs& args) {
+  return {[=, combine = kernels::formula_loop(formula, dtype)](const KernelArgs& args) {
             const std::byte* updates = args.in(kUpdatesInput);
-            if (divides && dtype.is_integer()) refuse_zero_divisors(updates, dtype, num_updates);
             for (size_t at = 0; is_scalar && at < row_bytes; at += dtype.size()) {
               std::copy_n(updates, dtype.size(), args.scratch() + at);
             }
@@ -58,12 +49,11 @@ void add_scatter(OpTable& table, const std::string& name, const std::string& for
   const DTypes allowed = name == "ScatterUpdate" ? kNumbers | bool_ : kNumbers;
   for (const bool is_resource : {false, true}) {
     const std::string type_attr = is_resource ? "dtype" : "T";
-    table.add({
+    OpDef def{
         .name = is_resource ? "Resource" + name : name,
         .inputs = {{is_resource ? "resource" : "ref", type_attr, allowed, Arg::kUpdated},
                    {"indices", "Tindices", kIndices},
                    {"updates", type_attr, allowed}},
-        .traits = kChecksValues,
         .infer =
             [is_resource](Inference& c) {
               check_shapes(c);
@@ -71,7 +61,9 @@ void add_scatter(OpTable& table, const std::string& name, const std::string& for
             },
         .gradient = no_gradient,
         .bind = [formula](const Binding& b) { return bind_scatter(b, formula); },
-    });
+    };
+    const auto divisors = formula == "Div" ? std::optional(kUpdatesInput) : std::nullopt;
+    table.add(with_early_checks(std::move(def), kIndicesInput, divisors));
   }
 }
 

@@ -10,30 +10,10 @@
 #include "sluice/graph/op_def.h"
 #include "sluice/graph/traversal.h"
 #include "sluice/graph/variable_aliases.h"
+#include "sluice/session/planner/writes.h"
 
 namespace sluice {
 namespace {
-
-// For some variables, the register of the latest value that a node depends on. Writes apply in the
-// order of creation, which extends that of dependency, so a later value has a higher register.
-// Nodes share these tables, and most have none.
-using Writes = std::shared_ptr<const std::map<const Node*, Register>>;
-
-Writes merge(const std::vector<Writes>& tables) {
-  absl::flat_hash_set<const void*> seen{nullptr};
-  std::vector<Writes> distinct;
-  for (const Writes& table : tables) {
-    if (seen.insert(table.get()).second) distinct.push_back(table);
-  }
-  if (distinct.size() <= 1) return distinct.empty() ? nullptr : distinct[0];
-  auto merged = std::make_shared<std::map<const Node*, Register>>();
-  for (const Writes& table : distinct) {
-    for (const auto& [variable, value] : *table) {
-      (*merged)[variable] = std::max((*merged)[variable], value);
-    }
-  }
-  return merged;
-}
 
 void require_outside_loops(const Node& node, const char* verb) {
   if (node.frame == nullptr) return;
@@ -65,7 +45,7 @@ class Compiler {
     program().instructions = translate_all(nodes_, nullptr);
     for (const Output& fetch : fetches_) {
       if (fetch.index == Fetch::kOperation) continue;
-      const Writes writes = is_fed(fetch) ? nullptr : uses_.at(fetch.node).writes;
+      const Writes writes = is_fed(fetch) ? Writes() : uses_.at(fetch.node).writes;
       program().results.push_back({read(fetch, writes), fetch.node});
     }
     for (const Node* node : nodes_) {
@@ -228,21 +208,16 @@ class Compiler {
   }
 
   Register value_seen(const Node* variable, const Writes& writes) const {
-    const bool is_written = writes != nullptr && writes->contains(variable);
-    return is_written ? writes->at(variable) : uses_.at(variable).outputs[0];
+    const Register written = writes.find(*variable);
+    return written != kNoRegister ? written : uses_.at(variable).outputs[0];
   }
 
   Writes writes_before(const Use& use) const {
     std::vector<Writes> tables;
     for_each_need(use, [&](const Node* need) {
-      if (const Writes& writes = uses_.at(need).writes) tables.push_back(writes);
+      if (const Writes& writes = uses_.at(need).writes; !writes.empty()) tables.push_back(writes);
     });
-    return tables.empty() ? nullptr : merge(tables);
-  }
-
-  static Writes with_write(const Writes& writes, const Node* variable, Register value) {
-    using Table = std::map<const Node*, Register>;
-    return merge({writes, std::make_shared<const Table>(Table{{variable, value}})});
+    return Writes::merge(std::move(tables));
   }
 
   void add_controls(const Use& use, Instruction& instruction) const {
@@ -311,7 +286,7 @@ class Compiler {
     }
     instruction.outputs.push_back(handle.latest = new_register());
     instruction.written_inputs.push_back(input);
-    if (handle.is_read_after_a_write) use.writes = with_write(use.writes, variable, handle.latest);
+    if (handle.is_read_after_a_write) use.writes = use.writes.with(*variable, handle.latest);
   }
 
   // One of the graph's variables that a loop uses, and its registers outside the loop.
@@ -357,7 +332,7 @@ class Compiler {
     for (const LoopParts::Variable& variable : parts.variables) enters.push_back(variable.enter);
     Writes writes;
     for (const Node* enter : enters) {
-      writes = merge({writes, writes_before(uses_.at(enter))});
+      writes = Writes::merge({writes, writes_before(uses_.at(enter))});
       add_controls(uses_.at(enter), instruction);
     }
 
@@ -394,7 +369,7 @@ class Compiler {
       instruction.outputs.push_back(handle.latest = new_register());
       loop->next.push_back({last});
       loop->exits.push_back({last});
-      writes = with_write(writes, variable.handle, handle.latest);
+      writes = writes.with(*variable.handle, handle.latest);
     }
     for (const LoopParts::Variable& variable : parts.variables)
       loop->next.push_back({uses_.at(variable.next).outputs[0]});

@@ -6,6 +6,7 @@
 
 #include "sluice/core/memory.h"
 #include "sluice/session/planner/storage.h"
+#include "sluice/session/runtime/blame.h"
 #include "sluice/session/runtime/nan_check.h"
 
 namespace sluice {
@@ -27,7 +28,7 @@ void hasten_side_effects(const Flow& flow, std::vector<Step*>& steps) {
 }
 
 // Puts off the steps that change variables, and what follows from them, until all others have run.
-// Reads then come before writes, and a run that fails has usually changed nothing.
+// Reads then come before writes, and nearly all that may fail does too.
 std::vector<Step*> order_steps(Flow& flow, std::span<const int> updated_arguments) {
   std::vector<bool> is_variable(flow.num_values());
   for (int argument : updated_arguments) is_variable[flow.arguments()[argument]->id] = true;
@@ -54,6 +55,13 @@ std::vector<Step*> order_steps(Flow& flow, std::span<const int> updated_argument
   }
   std::ranges::stable_partition(steps, [&](const Step* step) { return !is_late[step->id]; });
   return steps;
+}
+
+// The time from which no step can fail. A write before then goes to a copy of its variable.
+int find_safe_time(const std::vector<Step*>& steps, const PlanOptions& options) {
+  int time = static_cast<int>(steps.size());
+  while (time > 0 && !options.check_nans && !may_fail(*steps[time - 1])) --time;
+  return time;
 }
 
 std::string signature_of(const Step& step) {
@@ -110,15 +118,15 @@ class Scheduler {
       : flow_(flow),
         options_(options),
         steps_(order_steps(flow, updated_arguments)),
-        storage_(flow, steps_, updated_arguments, plan_),
+        storage_(flow, steps_, find_safe_time(steps_, options), updated_arguments, plan_),
         task_of_value_(flow.num_values(), -1) {}
 
   Plan finish() && {
-    for (int time = 0; time < std::ssize(steps_); ++time) {
+    for (int time = 0; time <= std::ssize(steps_); ++time) {
+      if (time == storage_.first_write()) plan_.first_write = plan_.tasks.size();
       for (const Copy& copy : storage_.copies_before(time)) add_copy(copy);
-      add_step(*steps_[time], time);
+      if (time < std::ssize(steps_)) add_step(*steps_[time], time);
     }
-    for (const Copy& copy : storage_.copies_before(static_cast<int>(steps_.size()))) add_copy(copy);
     plan_.places = storage_.resolve(locations_, most_operands_);
     return std::move(plan_);
   }
@@ -188,9 +196,8 @@ class Scheduler {
     try {
       require<errors::UnimplementedError>(step.def->bind != nullptr, "the op has no kernel");
       return step.def->bind(flow_.binding(step));
-    } catch (errors::OpError& error) {
-      error.add_context(step.label() + ": ", step.origin != nullptr ? step.origin->made_at() : "");
-      throw;
+    } catch (...) {
+      rethrow_blaming(step.origin);
     }
   }
 
@@ -210,6 +217,13 @@ class Scheduler {
 };
 
 }  // namespace
+
+bool may_fail(const Step& step) {
+  if (step.def->has(kSideEffect | kDataDependentShape)) return true;
+  // Arithmetic on floats raises no error, since they have infinities and NaN.
+  return step.def->has(kChecksValues) &&
+         !(step.def->has(kElementwise) && step.output()->dtype.is_floating());
+}
 
 Plan schedule(Flow& flow, std::span<const int> updated_arguments, const PlanOptions& options) {
   return Scheduler(flow, updated_arguments, options).finish();

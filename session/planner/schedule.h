@@ -16,4 +16,7 @@ using NestedPlans = std::vector<std::shared_ptr<const Plan>>;
 /// results are the new values of `updated_arguments`, which end up in those arguments' memory.
 Plan schedule(Flow& flow, std::span<const int> updated_arguments, const PlanOptions& options);
 
+/// Whether the step's kernel may throw.
+bool may_fail(const Step& step);
+
 }  // namespace sluice

@@ -12,12 +12,13 @@
 namespace sluice {
 namespace {
 
-const OpDef& sliced_op() {
-  static const OpDef def{
-      .name = "_Sliced", .bind = [](const Binding& c) {
-        return bind_sliced(c, *static_cast<const Slicing*>(c.attr<OpaqueAttr>("slicing").get()));
-      }};
-  return def;
+const OpDef& sliced_op(bool is_fallible) {
+  static constexpr auto kBind = [](const Binding& c) {
+    return bind_sliced(c, *static_cast<const Slicing*>(c.attr<OpaqueAttr>("slicing").get()));
+  };
+  static const OpDef safe{.name = "_Sliced", .bind = kBind};
+  static const OpDef fallible{.name = "_Sliced", .traits = kChecksValues, .bind = kBind};
+  return is_fallible ? fallible : safe;
 }
 
 // A value as a slice sees it.
@@ -56,7 +57,9 @@ class RegionOutliner {
     flow_.set_origin(region_.members.front().step->origin);
     const Attrs attrs{{"slicing", OpaqueAttr(slicing)},
                       {kNestedPlans, OpaqueAttr(slicing, &slicing->plans)}};
-    Step& step = flow_.add_exactly(sliced_op(), inputs, attrs, outputs);
+    const bool is_fallible = std::ranges::any_of(
+        region_.members, [](const RowRegion::Member& member) { return may_fail(*member.step); });
+    Step& step = flow_.add_exactly(sliced_op(is_fallible), inputs, attrs, outputs);
     step.updated_inputs = updated_inputs_;
     // The reshapes that follow an output stay in the outer flow, and now take the new one.
     for (size_t i = 0; i < outputs_.size(); ++i) flow_.replace(outputs_[i], step.outputs[i]);

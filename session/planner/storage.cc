@@ -29,11 +29,12 @@ std::vector<size_t> view_offsets(const Flow& flow, const Step& step) {
 
 }  // namespace
 
-Storage::Storage(const Flow& flow, const std::vector<Step*>& steps,
+Storage::Storage(const Flow& flow, const std::vector<Step*>& steps, int safe_from,
                  std::span<const int> updated_arguments, Plan& plan)
     : flow_(flow),
       plan_(plan),
       end_(static_cast<int>(steps.size())),
+      safe_from_(safe_from),
       is_view_(flow.num_steps()),
       owners_(flow.num_values()),
       last_use_(flow.num_values(), -1),
@@ -103,6 +104,7 @@ bool Storage::may_overwrite(const Step& step, int input, int time) const {
   if (!buffer.may_be_overwritten || buffer.range.last != time || owner.size() != value.size()) {
     return false;
   }
+  if (buffer.base != Plan::Place::kArena && time < safe_from_) return false;
   for (int i = 0; i < std::ssize(step.inputs); ++i) {
     const Value& other = *step.inputs[i];
     if (i == input || owners_[other.id].value != &owner) continue;
@@ -114,7 +116,9 @@ bool Storage::may_overwrite(const Step& step, int input, int time) const {
 void Storage::place_outputs(const Step& step, int time) {
   const auto take_over = [&](const Value& output, int input) {
     buffer_of_[output.id] = location(*step.inputs[input]).buffer;
-    buffers_[buffer_of_[output.id]].range.last = last_use_[output.id];
+    Buffer& buffer = buffers_[buffer_of_[output.id]];
+    buffer.range.last = last_use_[output.id];
+    if (buffer.base != Plan::Place::kArena) first_write_ = std::min(first_write_, time);
   };
   std::vector<bool> is_in_place(step.updated_inputs.size());
   for (size_t i = 0; i < is_in_place.size(); ++i) {

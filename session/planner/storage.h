@@ -30,9 +30,13 @@ struct Copy {
 /// handed over, and the rest goes in the arena. Where none of that is safe it asks for a copy.
 class Storage {
  public:
-  /// Time counts `steps`. Fills in the arguments, outputs and constants of `plan`.
-  Storage(const Flow& flow, const std::vector<Step*>& steps, std::span<const int> updated_arguments,
-          Plan& plan);
+  /// Time counts `steps`. No variable changes before `safe_from`. Fills in the arguments, outputs
+  /// and constants of `plan`.
+  Storage(const Flow& flow, const std::vector<Step*>& steps, int safe_from,
+          std::span<const int> updated_arguments, Plan& plan);
+
+  /// The time of the first step that changes a variable in place, or the end.
+  int first_write() const { return first_write_; }
 
   /// Whether the step only gives new names to its input's memory.
   bool is_view(const Step& step) const { return is_view_[step.id]; }
@@ -71,6 +75,8 @@ class Storage {
   const Flow& flow_;
   Plan& plan_;
   int end_;
+  int safe_from_;
+  int first_write_ = end_;
   std::vector<bool> is_view_;
   // By value id; the last two only for owners.
   std::vector<Owner> owners_;

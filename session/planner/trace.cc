@@ -8,6 +8,7 @@
 #include "sluice/graph/graph_state.h"
 #include "sluice/graph/variable_aliases.h"
 #include "sluice/session/planner/register_state.h"
+#include "sluice/session/runtime/blame.h"
 #include "sluice/session/runtime/loop_steps.h"
 #include "sluice/session/runtime/nan_check.h"
 
@@ -79,10 +80,8 @@ class Tracer {
     for (const Instruction& instruction : instructions) {
       try {
         trace(instruction);
-      } catch (errors::OpError& error) {
-        if (instruction.loop == nullptr)
-          error.add_context(instruction.node->label() + ": ", instruction.node->made_at());
-        throw;
+      } catch (const std::exception&) {
+        rethrow_blaming(instruction.loop == nullptr ? instruction.node : nullptr);
       }
     }
   }

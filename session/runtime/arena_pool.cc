@@ -9,7 +9,9 @@ namespace sluice {
 ArenaPool::Lease::Lease(ArenaPool& pool, size_t bytes) : pool_(pool) {
   {
     const std::lock_guard lock(pool.mutex_);
-    if (!pool.idle_.empty()) {
+    if (pool.idle_.empty()) {
+      pool.idle_.reserve(pool.idle_.capacity() + 1);  // So that giving it back can't fail.
+    } else {
       arena_ = std::move(pool.idle_.back());
       pool.idle_.pop_back();
     }

@@ -10,12 +10,16 @@
 #include "sluice/session/planner/rewrite.h"
 #include "sluice/session/planner/schedule.h"
 #include "sluice/session/planner/slicing.h"
+#include "sluice/session/runtime/blame.h"
 
 namespace sluice {
 namespace {
 
 constexpr size_t kMostPlans = 128;
 constexpr size_t kMostBytesInPlans = size_t{1} << 30;
+// Each stage keeps its own list of the instructions that are left.
+constexpr size_t kMostStages = 1000;
+constexpr size_t kMostStagedInstructions = 10'000'000;
 
 size_t folded_bytes(const Plan& plan, const Program& program) {
   absl::flat_hash_set<const std::byte*> in_graph;
@@ -27,6 +31,14 @@ size_t folded_bytes(const Plan& plan, const Program& program) {
   for (const Array& constant : plan.constants)
     bytes += in_graph.contains(constant.bytes()) ? 0 : constant.nbytes();
   return bytes;
+}
+
+void require_stages_within_limit(size_t stages, size_t instructions) {
+  require<errors::ResourceExhaustedError>(
+      stages <= kMostStages && instructions <= kMostStagedInstructions,
+      "the run has too many shapes or branches that depend on values, one after another: the ",
+      "limit is ", kMostStages, " stages, with ", kMostStagedInstructions,
+      " nodes left to plan in all. Use while_loop, or split the run");
 }
 
 }  // namespace
@@ -128,7 +140,9 @@ void Function::run(std::span<Array* const> arguments, std::span<Array> results, 
   // A tail takes the arguments of the stage before it, and the results of that stage's head.
   std::vector<Array*> extended;
   std::vector<std::vector<Array>> handed_over;
-  while (current->plan == nullptr) {
+  for (size_t stages = 1, instructions = 0; current->plan == nullptr; ++stages) {
+    instructions += current->tail->program().instructions.size();
+    require_stages_within_limit(stages, instructions);
     if (const Function* head = current->head.get()) {
       if (plans_used != nullptr) head->run(arguments, {}, state, plans_used);
       std::vector<Array>& values = handed_over.emplace_back(head->program().results.size());
@@ -173,10 +187,8 @@ void Function::run_plan(const Plan& plan, std::span<Array* const> arguments,
   std::optional<ArenaPool::Lease> arena;
   try {
     arena.emplace(runtime_.arenas, plan.arena_bytes);
-  } catch (errors::OpError& error) {
-    if (plan.largest != nullptr)
-      error.add_context(plan.largest->label() + ": ", plan.largest->made_at());
-    throw;
+  } catch (...) {
+    rethrow_blaming(plan.largest);
   }
   plan.run(arguments, results, arena->memory(), runtime_.workers, state);
 }

@@ -2,18 +2,21 @@
 
 #include <absl/container/inlined_vector.h>
 
+#include "sluice/session/runtime/blame.h"
 #include "sluice/session/runtime/profiler.h"
 
 namespace sluice {
 
-void Plan::execute(std::byte* arena, Workers& workers, RunState& state) const {
+void Plan::execute(std::byte* arena, Workers& workers, RunState& state, size_t first,
+                   size_t last) const {
   std::byte** base = bases(arena);
   base[Place::kArena] = arena;
   void** operands =
       reinterpret_cast<void**>(base + base_of_output(static_cast<int>(outputs.size())));
-  size_t current = 0;
+  last = std::min(last, tasks.size());
+  size_t current = first;
   try {
-    for (; current < tasks.size(); ++current) {
+    for (; current < last; ++current) {
       const Task& task = tasks[current];
       const int count = task.num_inputs + task.num_outputs;
       for (int i = 0; i <= count; ++i) {
@@ -29,13 +32,10 @@ void Plan::execute(std::byte* arena, Workers& workers, RunState& state) const {
       }
       state.check_deadline();
     }
-  } catch (errors::OpError& error) {
+  } catch (...) {
     // A task that runs other plans leaves it to them to say where the error was.
     const Description& task = descriptions[current];
-    if (task.origin != nullptr && task.parts.empty()) {
-      error.add_context(task.origin->label() + ": ", task.origin->made_at());
-    }
-    throw;
+    rethrow_blaming(task.parts.empty() ? task.origin : nullptr);
   }
 }
 
@@ -53,13 +53,18 @@ void Plan::run(std::span<Array* const> arguments, std::span<Array> results, std:
     }
     try {
       base[base_of_output(i)] = made.emplace_back(Array::empty(output.dtype, output.shape)).bytes();
-    } catch (errors::OpError& error) {
-      if (output.origin != nullptr) error.add_context(output.origin->label() + ": ");
-      throw;
+    } catch (...) {
+      rethrow_blaming(output.origin);
     }
   }
 
-  execute(arena, workers, state);
+  execute(arena, workers, state, 0, first_write);
+  if (first_write < tasks.size()) {
+    // Once one variable has changed, all must, however late it is.
+    const auto deadline = std::exchange(state.deadline, std::nullopt);
+    execute(arena, workers, state, first_write);
+    state.deadline = deadline;
+  }
 
   for (Array& output : made) {
     // Strings may point into a feed, a constant or the run's own memory.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <string>
@@ -65,8 +66,10 @@ struct Plan {
   int base_of_output(int i) const { return 1 + num_arguments + i; }
   static std::byte** bases(std::byte* arena) { return reinterpret_cast<std::byte**>(arena); }
 
-  /// Runs the tasks, once the caller has set the bases of the arguments and outputs.
-  void execute(std::byte* arena, Workers& workers, RunState& state) const;
+  /// Runs the tasks, or those in [first, last), once the caller has set the bases of the arguments
+  /// and outputs.
+  void execute(std::byte* arena, Workers& workers, RunState& state, size_t first = 0,
+               size_t last = SIZE_MAX) const;
 
   /// Allocates the outputs and executes. Variables among `arguments` change in place.
   void run(std::span<Array* const> arguments, std::span<Array> results, std::byte* arena,
@@ -77,6 +80,8 @@ struct Plan {
   const Node* largest = nullptr;
   int num_arguments = 0;
   std::vector<Task> tasks;
+  /// No task before this one changes a variable, and none from here on can fail.
+  size_t first_write = 0;
   std::vector<Description> descriptions;
   std::vector<Place> places;
   std::vector<Array> constants;
