@@ -38,11 +38,16 @@ std::shared_ptr<std::byte> allocate(size_t bytes) {
   // which are indexed by physical address.
   const bool is_large = bytes >= kHugePage / 4;
   const size_t alignment = is_large ? kHugePage : kAlignment;
-  void* data = std::aligned_alloc(alignment, round_up(bytes, alignment));
+  // glibc's aligned_alloc maps a large block afresh every time, and each run would then wait for
+  // the system to clear its results' pages. Its malloc learns to reuse them.
+  size_t room = round_up(bytes, alignment) + (is_large ? alignment : 0);
+  void* data = is_large ? std::malloc(room) : std::aligned_alloc(alignment, room);
   require<errors::ResourceExhaustedError>(data != nullptr, "out of memory: can't allocate ", bytes,
                                           " bytes");
+  std::shared_ptr<void> owner(data, std::free);
+  std::align(alignment, bytes, data, room);
   if (is_large) madvise(data, round_up(bytes, alignment), MADV_HUGEPAGE);
-  return {static_cast<std::byte*>(data), std::free};
+  return {std::move(owner), static_cast<std::byte*>(data)};
 }
 
 }  // namespace sluice
