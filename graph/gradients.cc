@@ -59,7 +59,8 @@ Operation find_gradient_blocker(const Tensor& y, const TensorList& xs) {
     const bool takes_floats = std::ranges::any_of(node->inputs, [&](const Output& input) {
       return paths.reaches(input) && is_floating(input.info());
     });
-    if (takes_floats && !(node->def != nullptr && node->def->has(kReadsOnlyShapes)) &&
+    const bool reads_values = node->def == nullptr || !node->def->has(kReadsOnlyShapes);
+    if (takes_floats && reads_values &&
         (has_no_gradient(*node) || std::ranges::none_of(node->outputs, is_floating))) {
       return Operation(*node);
     }

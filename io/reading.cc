@@ -54,7 +54,7 @@ Array decode_as(std::string_view bytes, bool big_endian, const Shape& shape, Wid
   require_enough(bytes, sizeof(Stored), shape);
   Array result = Array::empty(dtype_of<Wide>, shape);
   if (std::is_same_v<Stored, Wide> && (!big_endian || sizeof(Stored) == 1)) {
-    std::copy_n(bytes.data(), result.nbytes(), reinterpret_cast<char*>(result.bytes()));
+    bytes.copy(reinterpret_cast<char*>(result.bytes()), result.nbytes());
     return result;
   }
   const char* at = bytes.data();

@@ -28,7 +28,7 @@ std::string scope_for(std::string name) {
 
 // A layer without weights that does the same in training.
 template <class Function>
-BuiltLayer stateless(const std::string& scope, const Tensor& input, Function function) {
+BuiltLayer stateless(const std::string& scope, const Tensor& input, const Function& function) {
   BuiltLayer built;
   built.call = [scope, function](const Tensor& x, bool /*training*/, Updates& /*updates*/) {
     const Scope names = name_scope(scope);

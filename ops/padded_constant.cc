@@ -13,7 +13,7 @@ void infer_padded_constant(Inference& c) {
 }
 
 Kernel bind_padded_constant(const Binding& b) {
-  const Array listed = b.attr<Array>("value");
+  const auto& listed = b.attr<Array>("value");
   const size_t total = byte_size(listed.dtype(), b.output_shape());
   return {[listed, total](const KernelArgs& args) {
     std::memcpy(args.out(), listed.bytes(), listed.nbytes());

@@ -38,7 +38,7 @@ void copy_elements(const std::byte* from, Walk::Grid source, std::byte* to, Walk
 void copy_words(const std::byte* from, Walk::Grid source, std::byte* to, Walk::Grid target,
                 int64_t rows, int64_t columns) {
   const bool repeats = source.column_stride == 0;
-  if (target.column_stride != 1 || !(repeats || source.column_stride == 1)) {
+  if (target.column_stride != 1 || (!repeats && source.column_stride != 1)) {
     return copy_elements<4>(from, source, to, target, rows, columns);
   }
   const hn::ScalableTag<float> d;

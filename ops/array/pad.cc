@@ -73,7 +73,7 @@ Kernel bind_pad(const Binding& c) {
 
 void pad_gradient(Backward& b) {
   const Tensor& paddings = b.input(1);
-  const Tensor inner =
+  Tensor inner =
       slice(b.grad(), paddings[{all, 0}], shape(b.input(0), {.out_type = paddings.dtype()}));
   b.set(0, [&] { return inner; });
   if (b.num_inputs() > 2) b.set(2, [&] { return reduce_sum(b.grad() - pad(inner, paddings)); });

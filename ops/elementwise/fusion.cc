@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <ranges>
 #include <utility>
 
 #include "sluice/ops/elementwise/family.h"
@@ -110,12 +111,12 @@ class LoopBuilder {
     absl::flat_hash_set<const Step*> inside;
     for (const Member& member : group) inside.insert(member.step);
     absl::flat_hash_set<const Value*> wanted;
-    for (auto member = group.rbegin(); member != group.rend(); ++member) {
-      const Value* output = member->step->output();
+    for (const Member& member : std::views::reverse(group)) {
+      const Value* output = member.step->output();
       const auto is_inside = [&](const Step* user) { return inside.contains(user); };
       if (!output->is_result && std::ranges::all_of(output->users, is_inside)) continue;
       wanted.insert(output);
-      if (member->role == Role::kAlias) inside.erase(member->step);
+      if (member.role == Role::kAlias) inside.erase(member.step);
     }
     return wanted;
   }

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <climits>
 #include <numeric>
+#include <ranges>
 #include <span>
 
 #include "sluice/core/kernels/walk.h"
@@ -59,7 +60,7 @@ class Stages {
  public:
   explicit Stages(Flow& flow) : steps_(flow.sorted_steps()), facts_(flow.num_steps()) {
     for (Step* step : steps_) place_early(*step);
-    for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) move_to_users(**step);
+    for (Step* step : std::views::reverse(steps_)) move_to_users(*step);
   }
 
   std::vector<Group> groups() const {
