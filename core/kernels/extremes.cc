@@ -18,14 +18,15 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-HWY_FLATTEN int64_t find_extreme_in_row(Fold which, const float* row, int64_t length) {
-  const hn::ScalableTag<float> d;
-  const auto extreme = simd::splat<fold::Vector<float>>(
+template <class T>
+HWY_INLINE int64_t find_extreme_in_row(Fold which, const T* row, int64_t length) {
+  const hn::ScalableTag<T> d;
+  const auto extreme = simd::splat<fold::Vector<T>>(
       which == Fold::kMax ? fold::row<fold::Max>(row, length) : fold::row<fold::Min>(row, length));
   // The extreme is in the row, so the search ends before any lane that lies past it.
-  for (int64_t i = 0; i < length; i += fold::kLanes<float>) {
-    const auto x = length - i >= fold::kLanes<float> ? hn::LoadU(d, row + i)
-                                                     : simd::load_partial(d, row + i, length - i);
+  for (int64_t i = 0; i < length; i += fold::kLanes<T>) {
+    const auto x = length - i >= fold::kLanes<T> ? hn::LoadU(d, row + i)
+                                                 : simd::load_partial(d, row + i, length - i);
     const intptr_t lane = hn::FindFirstTrue(d, hn::Or(hn::Eq(x, extreme), hn::IsNaN(x)));
     if (lane >= 0) return i + lane;
   }
@@ -50,6 +51,16 @@ HWY_INLINE void search_columns(const T* in, int64_t length, int64_t stride, int6
   std::copy_n(found, kColumns, places);
 }
 
+template <class Beats, class T>
+HWY_INLINE int64_t search_one(const Search& search, const T* in) {
+  if constexpr (std::is_floating_point_v<T>) {
+    if (search.stride == 1) return find_extreme_in_row(search.fold, in, search.sizes.length);
+  }
+  int64_t place = 0;
+  search_columns<1, Beats>(in, search.sizes.length, search.stride, &place);
+  return place;
+}
+
 template <class T, class Beats>
 HWY_NOINLINE HWY_FLATTEN void search_as(const Search& search, const void* elements, void* out) {
   constexpr int kWide = 32;
@@ -61,10 +72,8 @@ HWY_NOINLINE HWY_FLATTEN void search_as(const Search& search, const void* elemen
       int64_t places[kWide];
       if (count == kWide) {
         search_columns<kWide, Beats>(in, length, search.stride, places);
-      } else if (std::is_same_v<T, float> && search.stride == 1) {
-        places[0] = find_extreme_in_row(search.fold, reinterpret_cast<const float*>(in), length);
       } else {
-        search_columns<1, Beats>(in, length, search.stride, places);
+        places[0] = search_one<Beats>(search, in);
       }
       const int64_t at = i * search.stride + column;
       if (search.index_type == int64) {

@@ -1,6 +1,7 @@
 // Products of integer matrices, which wrap on overflow.
 
 #include <algorithm>
+#include <cstring>
 #include <type_traits>
 
 #include "sluice/core/kernels/gemm_methods.h"
@@ -29,17 +30,24 @@ HWY_FLATTEN void multiply(const Gemm<T>& product) {
     // An empty sum still has to be written.
     for (int64_t first = 0; first < std::max<int64_t>(product.k, 1); first += kDepth) {
       const int64_t depth = std::min(kDepth, product.k - first);
+      std::memset(panel, 0, (depth + 3) / 4 * 4 * sizeof(panel[0]));
       for (int64_t k = 0; k < depth; ++k) {
-        std::fill_n(panel[k], kWidth, 0);
         for (int64_t j = 0; j < width; ++j) panel[k][j] = *product.b.at(first + k, column + j);
       }
       for (int64_t row = 0; row < product.m; ++row) {
         T* results = product.c + row * product.c_stride + column;
         HWY_ALIGN Wrapping sums[kWidth] = {};
         if (first > 0) std::copy_n(results, width, sums);
-        for (int64_t k = 0; k < depth; ++k) {
-          const auto factor = static_cast<Wrapping>(*product.a.at(row, first + k));
-          for (int64_t j = 0; j < kWidth; ++j) sums[j] += factor * panel[k][j];
+        const auto factor = [&](int64_t k) {
+          return k < depth ? static_cast<Wrapping>(*product.a.at(row, first + k)) : 0;
+        };
+        // Four terms at a time, since the sums go through memory.
+        for (int64_t k = 0; k < depth; k += 4) {
+          const Wrapping f[] = {factor(k), factor(k + 1), factor(k + 2), factor(k + 3)};
+          for (int64_t j = 0; j < kWidth; ++j) {
+            sums[j] += f[0] * panel[k][j] + f[1] * panel[k + 1][j] + f[2] * panel[k + 2][j] +
+                       f[3] * panel[k + 3][j];
+          }
         }
         std::copy_n(sums, width, results);
       }

@@ -139,17 +139,20 @@ struct Coordinates {
         row_size(whole.slice(depth).num_elements()) {}
 
   int64_t row(const KernelArgs& args, int64_t i) const {
-    const auto indices = index_input(args, input, dtype);
+    const kernels::IndexReader indices{args.in(input), dtype == int64};
     int64_t row = 0;
     for (int axis = 0; axis < depth; ++axis) {
       const int64_t index = indices[i * depth + axis];
-      if (index < 0 || index >= whole[axis]) {
-        fail("indices holds ", Array::wrap(dtype, {count, depth}, indices.data)[i],
-             ", which is outside the shape ", whole);
-      }
-      row = row * whole[axis] + index;
+      const int64_t size = whole.begin()[axis];
+      if (index < 0 || index >= size) refuse(indices, i);
+      row = row * size + index;
     }
     return row;
+  }
+
+  [[noreturn]] void refuse(kernels::IndexReader indices, int64_t i) const {
+    fail("indices holds ", Array::wrap(dtype, {count, depth}, indices.data)[i],
+         ", which is outside the shape ", whole);
   }
 
   int input;
@@ -188,14 +191,26 @@ void infer_scatter_nd(Inference& c) {
   c.output(c.dtype(1), whole);
 }
 
+template <class T>
+void add_few(const void* const* terms, void* out, int64_t count, double /*parameter*/) {
+  using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+  const auto* a = static_cast<const T*>(terms[0]);
+  std::transform(a, a + count, static_cast<const T*>(terms[1]), static_cast<T*>(out),
+                 std::plus<Wrapping>());
+}
+
 Kernel bind_scatter_nd(const Binding& c) {
   const Coordinates places(c, 0, c.output_shape());
   const DType dtype = c.dtype(1);
-  const kernels::BlockLoop add = kernels::formula_loop(dtype == bool_ ? "LogicalOr" : "Add", dtype);
   const int64_t bytes = places.row_size * dtype.size();
+  // Rows of less than a cache line are worth neither vectors nor threads.
+  const bool are_short = bytes < int64_t{kAlignment};
+  const kernels::BlockLoop add =
+      are_short ? visit_numbers_and_bool(dtype, []<class T>() { return &add_few<T>; })
+                : kernels::formula_loop(dtype == bool_ ? "LogicalOr" : "Add", dtype);
   return {[=, rows = c.output_size() / places.row_size](const KernelArgs& args) {
     // Threads divide the result's rows, not the indices, since those may repeat.
-    const int64_t grain = kernels::kCopyGrainBytes / bytes;
+    const int64_t grain = are_short ? rows : kernels::kCopyGrainBytes / bytes;
     args.workers.for_ranges(rows, grain, [&](Range share, int) {
       std::fill_n(args.out() + share.begin * bytes, share.size() * bytes, std::byte{0});
       for (int64_t i = 0; i < places.count; ++i) {

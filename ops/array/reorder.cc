@@ -148,11 +148,9 @@ void infer_invert_permutation(Inference& c) {
 }
 
 Kernel bind_invert_permutation(const Binding& c) {
-  return {[dtype = c.dtype(0), shape = c.shape(0)](const KernelArgs& args) {
-    const Ints perm = Array::wrap(dtype, shape, args.in(0)).to_vector<int64_t>();
-    const Array inverse = Array(inverse_of(perm)).astype(dtype);
-    std::copy_n(inverse.bytes(), inverse.nbytes(), args.out());
-  }};
+  return visit_indices(c.dtype(0), [size = static_cast<size_t>(c.size(0))]<class T>() -> Kernel {
+    return {[size](const KernelArgs& args) { invert<T>({args.in<T>(0), size}, args.out<T>()); }};
+  });
 }
 
 void infer_reverse(Inference& c) {

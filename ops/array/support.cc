@@ -52,13 +52,8 @@ int64_t add_sizes(int64_t a, int64_t b) {
 int64_t multiply_sizes(int64_t a, int64_t b) { return Shape{a, b}.num_elements(); }
 
 Ints inverse_of(const Ints& perm) {
-  Ints inverse(perm.size(), -1);
-  for (int64_t i = 0; i < std::ssize(perm); ++i) {
-    if (perm[i] < 0 || perm[i] >= std::ssize(perm) || inverse[perm[i]] != -1) {
-      fail(Array(perm), " is not a permutation of 0 to ", perm.size() - 1);
-    }
-    inverse[perm[i]] = i;
-  }
+  Ints inverse(perm.size());
+  invert<int64_t>(perm, inverse.data());
   return inverse;
 }
 

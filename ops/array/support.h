@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -33,8 +35,18 @@ DType index_dtype(const OpContext& c, std::string_view attr);
 int64_t add_sizes(int64_t a, int64_t b);
 int64_t multiply_sizes(int64_t a, int64_t b);
 
-/// Throws unless `perm` holds each number below its length once.
+/// Both throw unless `perm` holds each number below its length once.
 Ints inverse_of(const Ints& perm);
+template <class Index>
+void invert(std::span<const Index> perm, Index* inverse) {
+  std::fill_n(inverse, perm.size(), -1);
+  for (int64_t i = 0; const Index place : perm) {
+    if (place < 0 || place >= std::ssize(perm) || inverse[place] != -1) {
+      fail(Array(perm), " is not a permutation of 0 to ", perm.size() - 1);
+    }
+    inverse[place] = static_cast<Index>(i++);
+  }
+}
 
 /// The elements of a short integer list, such as a shape, of which some may be unknown.
 using KnownInts = std::vector<std::optional<int64_t>>;
