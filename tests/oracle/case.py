@@ -68,7 +68,7 @@ def gradients_of(loss, candidates):
     sources = [source for source in candidates if source.dtype.is_floating]
     try:
         gradients = tf.gradients(loss, sources) if sources else []
-    except (LookupError, TypeError):  # Some op has no gradient, or a loop no second one.
+    except LookupError:  # Some op has no gradient.
         gradients = []
     return {
         loss.name + "," + sources[index].name: tf.identity(tf.convert_to_tensor(gradient), "grad")
@@ -123,6 +123,7 @@ def write_model(folder, build, inputs):
     with tf.Session(config=CONFIG) as session:
         saver.restore(session, str(folder / "trained"))
         expected = session.run({t.name: t for t in outputs}, inputs.feeds)
+        saver.restore(session, str(folder / "trained"))
         served = folder.with_name(folder.name + "_served")
         write(served, "model", inputs.feeds, [], expected, 5e-4)
         builder = tf.saved_model.Builder(str(served / "model"))

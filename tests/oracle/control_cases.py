@@ -370,6 +370,90 @@ def long_loop(x):
     return repeat(x.given(1500, "i"), lambda i, a: [a + tf.sin(a * w) / 999], x(3))
 
 
+@case()
+def array_filled_until_small(x):
+    def body(i, a, rows):
+        return i + 1, tf.sin(a) * 0.6, rows.write(i, a)
+
+    start = [0, x(3, low=0.5), tf.TensorArray(tf.float32, 0, dynamic_size=True)]
+    return tf.while_loop(lambda i, a, rows: a[0] > 0.05, body, start)[2].stack()
+
+
+@case()
+def inner_loop_on_data(x):
+    w = x(low=0.4, high=0.7)
+    return tf.map_fn(lambda e: tf.while_loop(lambda a: a > 0.2, lambda a: a * w, [e]), x(6))
+
+
+@case()
+def loop_differentiated_twice_over(x):
+    a, w = x(3), x(3)
+    y = tf.scan(lambda s, e: tf.tanh(s * w + e), tf.stack([a, a * a, -a]))
+    return [tf.stop_gradient(tf.gradients(z, w)[0]) for z in (y, y * y)]
+
+
+@case()
+def loop_on_unknown_rank(x):
+    a, w = (tf.placeholder_with_default(value, None) for value in (x(2, 3), x(3)))
+    return repeat(3, lambda i, b: [tf.sin(b * w)], a)
+
+
+@case()
+def loop_variable_broadens(x):
+    w, shapes = x(2, 3), [tf.TensorShape([]), tf.TensorShape(None)]
+    # Our gradient builder takes the rank of an imported loop's variable to be fixed.
+    return tf.stop_gradient(repeat(3, lambda i, a: [tf.sin(a) * w], x(), shape_invariants=shapes))
+
+
+@case(*FLAGS)
+def variable_starts_a_loop(x, resource):
+    v, w = x.variable(3, use_resource=resource), x(3, whole=True)
+    return repeat(3, lambda i, a: [a * w + v], v)
+
+
+@case()
+def variable_grows_in_loop(x):
+    v = tf.Variable([1.0], validate_shape=False, use_resource=False)
+
+    def body(i):
+        longer = tf.concat([v.read_value(), [tf.to_float(i)]], 0)
+        with tf.control_dependencies([tf.assign(v, longer, validate_shape=False)]):
+            return i + 1
+
+    with tf.control_dependencies([tf.while_loop(lambda i: i < 1, body, [0], None, 1)]):
+        return v.read_value() + 0
+
+
+@case()
+def write_in_branch_in_loop(x):
+    v, a = x.variable(3, use_resource=True), tf.stop_gradient(x(6, 3))
+
+    def body(i):
+        done = tf.cond(a[i, 0] > 0, lambda: tf.group(v.assign(v * a[i] + 1)), tf.no_op)
+        with tf.control_dependencies([done]):
+            return i + 1
+
+    with tf.control_dependencies([tf.while_loop(lambda i: i < 6, body, [0], None, 1)]):
+        return v.read_value()
+
+
+@case()
+def batch_norm_in_loop(x):
+    scale, offset = x(3), x(3)
+    return repeat(
+        2, lambda i, a: [tf.sin(tf.nn.fused_batch_norm(a, scale, offset)[0])], x(4, 2, 2, 3)
+    )
+
+
+@case()
+def flags_and_indices_in_arrays(x):
+    def best(row):
+        top = tf.nn.top_k(row, 2)
+        return top.values, top.indices, row > 0, tf.unique(tf.to_int32(row * 2))[1]
+
+    return tf.map_fn(best, x(3, 5), (tf.float32, tf.int32, tf.bool, tf.int32))
+
+
 def constant_start(x):
     def initializer(shape, dtype=None, partition_info=None):
         return x.random.uniform(-0.5, 0.5, shape).astype("f")
@@ -410,3 +494,32 @@ def static_rnn_with_lengths(x):
     with tf.variable_scope("net", initializer=constant_start(x)):
         steps, lengths = tf.unstack(x(3, 5, 2), axis=1), x.given([4, 2, 3], "i")
         return tf.nn.static_rnn(make_cell("gru"), steps, dtype=tf.float32, sequence_length=lengths)
+
+
+@case((0, 0), (1, 0), (9, 2))
+def rnn_with_odd_lengths(x, *lengths):
+    with tf.variable_scope("net", initializer=constant_start(x)):
+        cell, start = make_cell("gru"), x(2, 5)
+        steps = tf.placeholder_with_default(x(2, 3, 2), [None, None, 2])
+        return tf.nn.dynamic_rnn(cell, steps, x.given(lengths, "i"), start)
+
+
+@case()
+def rnn_with_dropout(x):
+    with tf.variable_scope("net", initializer=constant_start(x)):
+        cell = tf.nn.rnn_cell.DropoutWrapper(make_cell("lstm"), x.given(0.7, "f"), 0.8, 0.9)
+        return tf.nn.dynamic_rnn(cell, x(3, 5, 2), dtype=tf.float32, parallel_iterations=1)
+
+
+@case()
+def raw_rnn(x):
+    cell, first, lengths = make_cell("gru"), x(3, 5), x.given([2, 4, 1], "i")
+
+    def step(time, output, state, _):
+        if output is None:
+            return time >= lengths, first, cell.zero_state(3, tf.float32), None, None
+        return time >= lengths, output * 2, state, output, None
+
+    with tf.variable_scope("net", initializer=constant_start(x)):
+        outputs, state, _ = tf.nn.raw_rnn(cell, step)
+    return outputs.stack(), state

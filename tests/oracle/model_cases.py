@@ -200,9 +200,9 @@ def language_model(x):
     logits = tf.layers.dense(tf.reshape(y, [-1, 48]), 60)
     loss = tf.losses.sparse_softmax_cross_entropy(x.ints(60, 240), logits)
     variables = tf.trainable_variables()
-    clipped, size = tf.clip_by_global_norm(tf.gradients(loss, variables), 0.05)
+    clipped, _ = tf.clip_by_global_norm(tf.gradients(loss, variables), 0.05)
     pairs = [(clipped[index], v) for index, v in enumerate(variables)]
-    return train.GradientDescentOptimizer(1.0).apply_gradients(pairs), [state, loss, size]
+    return train.GradientDescentOptimizer(1.0).apply_gradients(pairs), [state, loss]
 
 
 def seq2seq_with_attention(x):
@@ -329,6 +329,40 @@ def training_inside_loop(x):
     return steps, batches[0] @ weights
 
 
+def accumulated_gradients(x):
+    weights, count = x.variable(40, 30), tf.Variable(0)
+    total = tf.Variable(weights.initialized_value() * 0, trainable=False)
+    y = tf.tanh(x(200, 40) @ weights)
+    optimizer = train.AdagradOptimizer(0.1)
+
+    def apply():
+        with tf.control_dependencies([optimizer.apply_gradients([(total.read_value(), weights)])]):
+            return tf.group(total.assign(tf.zeros([40, 30])))
+
+    with tf.control_dependencies([total.assign_add(tf.gradients(y * y, weights)[0])]):
+        return tf.cond(tf.equal(count.assign_add(1) % 2, 0), apply, tf.no_op), y
+
+
+def spectral_norm(x):
+    weights, guess = x.variable(3, 3, 8, 16), x.variable(1, 16, trainable=False)
+    matrix = tf.reshape(weights, [-1, 16])
+    left = nn.l2_normalize(tf.matmul(guess, matrix, transpose_b=True))
+    right = nn.l2_normalize(left @ matrix)
+    with tf.control_dependencies([guess.assign(right)]):
+        scaled = weights / tf.reduce_sum(tf.stop_gradient(left) @ matrix * tf.stop_gradient(right))
+    y = nn.leaky_relu(nn.conv2d(x(20, 12, 12, 8), scaled, 1, "SAME"))
+    return fit(tf.reduce_mean(nn.relu(1 - y))), y
+
+
+def vgg(x):
+    y = x(6, 16, 16, 3)
+    for filters in (32, 64, 128):
+        for _ in range(2):
+            y = tf.layers.conv2d(y, filters, 3, padding="same", activation=nn.relu)
+        y = tf.layers.max_pooling2d(y, 2, 2)
+    return classify(x, tf.layers.dense(tf.layers.dense(tf.layers.flatten(y), 256, nn.relu), 10), 6)
+
+
 def tagger(x):
     contrib, lengths = installed.contrib, x.ints(9, 12) + 1
     table = tf.get_variable("table", [40, 10], partitioner=tf.fixed_size_partitioner(3))
@@ -361,6 +395,7 @@ MODELS = {
         *(transformer, vae, gan_with_gradient_penalty, word2vec, text_cnn, language_model),
         *(seq2seq_with_attention, keras_cnn, keras_text, policy_with_metrics, handwritten_cnn),
         *(physics_informed, target_network, training_inside_loop, tagger, unrolled_characters),
+        *(accumulated_gradients, spectral_norm, vgg),
     )
 }
 
