@@ -206,9 +206,10 @@ void Session::read_state(const std::function<void(const SessionState&)>& reader)
 
 void Session::write_state(SessionState state) {
   std::vector<std::pair<Array*, Array>> changes;
-  for (const auto& [name, value] : state.variables) {
+  for (auto& [name, value] : state.variables) {
     Node& variable = engine().variable_named(name);
-    changes.emplace_back(&engine().variables().slot(variable), fit(value, {&variable, 0}, "set"));
+    changes.emplace_back(&engine().variables().slot(variable),
+                         fit(std::exchange(value, {}), {&variable, 0}, "set"));
   }
   const auto lock = engine().variables().lock_for_writing();
   for (auto& [slot, value] : changes) *slot = std::move(value);

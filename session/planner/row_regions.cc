@@ -13,6 +13,7 @@ namespace {
 
 // What one step of a slice may touch, so that the next finds its output in the core's own cache.
 constexpr double kSliceBytes = 256 << 10;
+constexpr double kCacheBytes = 768 << 10;
 // Weights of this size stay in each core's cache, so it costs little that every thread reads all.
 constexpr double kResidentBytes = 512 << 10;
 constexpr int64_t kFewestRowsForResidentWeights = 8;
@@ -188,6 +189,8 @@ class RegionFinder {
         microseconds < static_cast<double>(threads) * kFewestMicrosecondsPerThread) {
       return {};
     }
+    // On one thread there are no barriers to save, so only steps that overflow the cache gain.
+    if (threads == 1 && slices_to_fit * kSliceBytes <= kCacheBytes) return {};
     const double wanted = std::min(slices_to_fit, 1 / std::max(smallest_share, 1e-9));
     int64_t per_thread = std::clamp<int64_t>(std::llround(wanted / static_cast<double>(threads)), 1,
                                              region.rows / threads);

@@ -119,7 +119,7 @@ int64_t peak_memory() {
 void round_trip_large_variable(int64_t bytes, CheckpointFormat format) {
   const TemporaryFolder folder;
   const int64_t size = bytes / 8;
-  tf::Variable(tf::placeholder(tf::int64, {size}), {.name = "v"});
+  const tf::Variable large(tf::placeholder(tf::int64, {size}), {.name = "v"});
   const Saver saver({.format = format});
   const auto in_one_copy = [&](const std::function<void(tf::Session&)>& half) {
     return wait_for(start_process([&] {
@@ -267,7 +267,7 @@ TEST_CASE("restoring every variable rewinds random streams, and restoring some d
 TEST_CASE("every truncation and every flipped bit of a checkpoint is reported as damage") {
   const TemporaryFolder folder;
   const tf::Variable numbers({1.0, 2.0}, {.name = "n"});
-  tf::Variable("text", {.name = "t"});
+  const tf::Variable text("text", {.name = "t"});
   tf::train::write_checkpoint(
       folder / "m",
       {{{"n", tf::Array({5, 6}).astype(tf::float32)}, {"t", "other"}}, {{"r", 9}}, "graph"});
