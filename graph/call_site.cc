@@ -3,12 +3,12 @@
 namespace sluice {
 namespace {
 
-thread_local std::source_location latest_call;
+thread_local SourceLine latest_call;
 
 }  // namespace
 
-void CallSite::note(std::source_location where) { latest_call = where; }
+void CallSite::note(SourceLine where) { latest_call = where; }
 
-std::source_location CallSite::latest() { return latest_call; }
+SourceLine CallSite::latest() { return latest_call; }
 
 }  // namespace sluice

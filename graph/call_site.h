@@ -1,8 +1,12 @@
 #pragma once
 
-#include <source_location>
-
 namespace sluice {
+
+/// A line of the user's program; 0 if there is none.
+struct SourceLine {
+  const char* file = "";
+  int number = 0;
+};
 
 /// Notes the user's file and line, for the nodes that the call makes and the errors it throws.
 ///
@@ -12,12 +16,14 @@ struct CallSite {
 #ifdef SLUICE_BUILDING_LIBRARY
   CallSite() = default;
 #else
-  CallSite(std::source_location where = std::source_location::current()) { note(where); }
+  // Not `std::source_location`: inside a braced list, GCC 16 leaves its `current()` as a call that
+  // doesn't link.
+  CallSite(SourceLine where = {__builtin_FILE(), __builtin_LINE()}) { note(where); }
 #endif
 
-  static void note(std::source_location where);
+  static void note(SourceLine where);
   /// The last line noted on this thread.
-  static std::source_location latest();
+  static SourceLine latest();
 };
 
 }  // namespace sluice

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <optional>
-#include <source_location>
 #include <string>
 #include <vector>
 
 #include "sluice/graph/attrs.h"
+#include "sluice/graph/call_site.h"
 #include "sluice/graph/tensor.h"
 
 namespace sluice {
@@ -62,7 +62,7 @@ struct Node {
   Attrs attrs;
   std::vector<TensorInfo> outputs;
   std::string device;
-  std::source_location where;
+  SourceLine where;
   /// The innermost loop and branch that its outputs are in, or null.
   Frame* frame = nullptr;
   const Branch* branch = nullptr;

@@ -23,9 +23,9 @@ Array run_in_default_session(const Fetch& fetch, const FeedDict& feeds) {
 std::string Node::label() const { return cat(type, " '", name, "'"); }
 
 std::string Node::made_at() const {
-  if (where.line() == 0) return "";
-  const std::string file = std::filesystem::path(where.file_name()).filename();
-  return cat(" (made at ", file, ":", where.line(), ")");
+  if (where.number == 0) return "";
+  const std::string file = std::filesystem::path(where.file).filename();
+  return cat(" (made at ", file, ":", where.number, ")");
 }
 
 Tensor::Tensor(Node& node, int index) : node_(share(node)), index_(index) {
