@@ -15,8 +15,7 @@ TEST_CASE("a table reads the same however it was saved") {
   const std::vector<std::string> forms = {
       "a,b\n1.5,-2\n1234,0.25\n",
       "1.5,-2\n1234,0.25",
-      "\xef\xbb\xbf"
-      "a,b\r\n1.5,-2\r\n1234,0.25\r\n",
+      "\357\273\277a,b\r\n1.5,-2\r\n1234,0.25\r\n",
       "a,b\r1.5,-2\r1234,0.25\r",
       utf16,
       "a;b\n1,5;-2\n1.234;0,25\n",

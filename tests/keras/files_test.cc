@@ -65,7 +65,7 @@ TEST_CASE("files that were written earlier still open") {
       {"keras_3.15.h5", {0.34457612, 0.36893260, 0.28649125}, 1.1788090}};
   for (const auto& [name, probabilities, loss] : files) {
     INFO(name);
-    keras::Sequential model = keras::load_model(kData + "/" + name);
+    keras::Sequential model = keras::load_model(tf::cat(kData, "/", name));
     check_close(model.predict(small_images())[0], probabilities);
     model.train_on_batch(small_images(), small_labels());
     check_close(model.evaluate(small_images(), small_labels())[0], loss, 1e-4);

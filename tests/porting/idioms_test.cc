@@ -149,7 +149,7 @@ TEST_CASE("Ordering") {
 
 TEST_CASE("Target networks") {
 #include "porting/target_networks.inc"
-  const tf::Tensor kernel = target[0];
+  const tf::Tensor& kernel = target[0];
   check_close(value_after({sync}, tf::norm(kernel - online[0])), 0);
   CHECK(value_after({}, tf::norm(kernel - online[0])).item<float>() > 0);
 }
