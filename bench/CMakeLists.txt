@@ -7,3 +7,4 @@ if(SLUICE_BUILD_IO)
   sluice_add_program(models_bench SOURCES models_bench.cc
     LIBRARIES sluice::io absl::flags absl::flags_parse benchmark::benchmark)
 endif()
+sluice_add_program(growth_bench SOURCES growth_bench.cc LIBRARIES sluice::sluice)

@@ -67,3 +67,11 @@ if(SLUICE_BUILD_MPI)
   add_subdirectory(distributed)
 endif()
 sluice_add_tests(planner)
+
+sluice_add_tests(reliability)
+set_tests_properties(reliability PROPERTIES TIMEOUT 300)
+target_compile_definitions(reliability_test PRIVATE
+  SLUICE_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/formats/fixtures")
+if(SLUICE_BUILD_KERAS)
+  add_subdirectory(fuzz)
+endif()
