@@ -1,5 +1,6 @@
 #include "sluice/session/planner/trace.h"
 
+#include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 
 #include <algorithm>
@@ -36,6 +37,22 @@ std::string list_nodes(std::vector<const Node*> nodes) {
     }
   }
   return text;
+}
+
+// Kernels rely on their op's signature. The graph checked it against the dtypes that were declared,
+// but a file may declare one dtype for a loop variable, say, and deliver another.
+void require_signature(const OpDef& def, const std::vector<Value*>& inputs) {
+  if (def.has(kForwards)) return;
+  const std::vector<const Arg*> args = args_of(def, inputs.size());
+  absl::flat_hash_map<std::string_view, DType> shared;
+  for (size_t i = 0; i < args.size(); ++i) {
+    const Arg& arg = *args[i];
+    const DType dtype = inputs[i]->dtype;
+    if (!arg.allowed.contains(dtype)) fail("input '", arg.name, "' turns out to be ", dtype);
+    if (arg.type_attr.empty() || arg.type_attr == arg.count_attr) continue;
+    const DType first = shared.try_emplace(arg.type_attr, dtype).first->second;
+    if (dtype != first) fail("inputs must have one dtype, but there are ", first, " and ", dtype);
+  }
 }
 
 class Tracer {
@@ -272,6 +289,7 @@ class Tracer {
       return add_loop_step(flow_, *instruction.loop, program_.num_registers, inputs,
                            *options_.runtime);
     const OpDef& def = *instruction.def;
+    require_signature(def, inputs);
     if (def.has(kUsesContainer) && !unrolls_)
       return add_container_step(flow_, def, inputs, instruction.node->attrs);
     return flow_.add_step(def, inputs, instruction.node->attrs);

@@ -111,6 +111,14 @@ TEST_CASE("So are too many nodes, and too many stages", "[.][long]") {
   check_error([&] { evaluate(tf::negative(chain.back()), {{x, {3, 3, 4}}}); }, {"1000 stages"});
 }
 
+TEST_CASE("A kernel never gets another dtype than its op allows, whatever a graph declares") {
+  const auto floats = tf::placeholder(tf::float32, {1000});
+  const auto bytes = tf::cast(floats, tf::uint8);
+  const auto sum = tf::apply_op("Add", {floats, bytes}, {{"T", tf::resource}});
+  check_error([&] { evaluate(sum, {{floats, tf::Array::zeros(tf::float32, {1000})}}); },
+              {"Add", "float32 and uint8"});
+}
+
 TEST_CASE("A failed allocation names the op and the bytes, and the session goes on") {
   const MemoryCap cap(kCap);
   const tf::Variable count(0);
