@@ -81,6 +81,7 @@ struct Operand {
   Operand(int64_t rows, int64_t columns, bool transposed, int64_t gap, int seed, double density) {
     if (transposed) std::swap(rows, columns);
     values = random_matrix<T>(rows, columns, gap, seed, density);
+    values.reserve(1);  // An empty matrix needs an address too, since offsets are added to it.
     view = {values.data(), columns + gap};
     if (transposed) view = view.transposed();
   }
