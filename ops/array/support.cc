@@ -156,7 +156,8 @@ Kernel on_arrays(const Binding& c,
       inputs[i] = Array::wrap(types[i].first, types[i].second, args.in(i));
     }
     const std::vector<Array> outputs = function(inputs);
-    for (int i = 0; i < std::ssize(outputs); ++i) args.set_output(i, outputs[i]);
+    // An output may be a view of an input, whose memory is only borrowed.
+    for (int i = 0; i < std::ssize(outputs); ++i) args.set_output(i, outputs[i].copy());
   }};
 }
 

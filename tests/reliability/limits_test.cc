@@ -119,6 +119,14 @@ TEST_CASE("A kernel never gets another dtype than its op allows, whatever a grap
               {"Add", "float32 and uint8"});
 }
 
+TEST_CASE("A result whose size the kernel decides shares no memory with its input") {
+  const auto x = tf::placeholder(tf::int32, {None});
+  tf::Array distinct = {5, 6, 7};
+  const tf::Array result = evaluate(tf::unique(x).values, {{x, distinct}});
+  distinct.data<int32_t>()[0] = 0;
+  check_close(result, {5, 6, 7});
+}
+
 TEST_CASE("A failed allocation names the op and the bytes, and the session goes on") {
   const MemoryCap cap(kCap);
   const tf::Variable count(0);
