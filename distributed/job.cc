@@ -73,6 +73,7 @@ void init(const InitOptions& options) {
   require(options.timeout.count() > 0, "the timeout must be positive, not ",
           options.timeout.count(), " ms");
   const bool owns_mpi = start_mpi();
+  // NOLINTNEXTLINE(modernize-make-unique): a communicator can't be moved into place.
   current_job().reset(new Job{Communicator(options.timeout), owns_mpi});
   std::atexit(shutdown);
   register_collective_ops();

@@ -43,6 +43,7 @@ HWY_INLINE void search_columns(const T* in, int64_t length, int64_t stride, int6
     for (int j = 0; j < kColumns; ++j) {
       const T x = in[step * stride + j];
       const T best = extremes[j];
+      // NOLINTNEXTLINE(misc-redundant-expression): a test for NaN that suits every type.
       const bool wins = Beats()(x, best) | ((x != x) & (best == best));
       extremes[j] = wins ? x : best;
       found[j] = wins ? step : found[j];

@@ -16,8 +16,6 @@ HWY_BEFORE_NAMESPACE();
 namespace sluice::kernels::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
 template <class Op, bool kSquares, class T>
 HWY_NOINLINE HWY_FLATTEN void reduce_with(const Reduction& reduction, const T* in, T* out) {
   const int64_t length = reduction.sizes.length;
