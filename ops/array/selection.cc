@@ -39,7 +39,7 @@ void visit_keys(DType dtype, const Function& function) {
 // NaN equals nothing, so it is kept out of tables.
 template <class Key>
 bool is_findable(const Key& key) {
-  return key == key;
+  return key == key;  // NOLINT(misc-redundant-expression): false for NaN alone.
 }
 
 Array elements_at(const Array& vector, const Ints& places) {

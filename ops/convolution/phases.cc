@@ -10,7 +10,7 @@ namespace sluice {
 namespace {
 
 using kernels::ConvolutionShape;
-using kernels::Window;
+
 using kernels::WindowAxis;
 
 // The costs are estimates, and the copies take memory too.

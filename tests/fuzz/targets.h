@@ -40,8 +40,8 @@ std::vector<Target> all_targets();
 // A serialised GraphDef, which is imported and run.
 void import_and_run(const std::string& input, const std::filesystem::path& scratch_folder);
 Inputs graph_seeds();
-/// A graph for each node of `graph`, with placeholders and constants for its inputs.
-Inputs single_nodes(const std::string& graph);
+/// A graph for each node of the graph in `bytes`, with placeholders and constants for its inputs.
+Inputs single_nodes(const std::string& bytes);
 std::string mutate_graph(const std::string& graph, Random& random);
 
 /// How `import_and_run` runs a graph. The bits are kept in `versions.min_consumer`.

@@ -48,7 +48,7 @@ tf::Tensor troubled(const std::string& op, const tf::Tensor& x, void (*trouble)(
     tf::register_op({.name = op,
                      .inputs = {{"x"}},
                      .infer = tf::infer_like_input,
-                     .bind = [kernel](const tf::Binding&) { return kernel; }});
+                     .bind = [kernel](const tf::Binding&) { return tf::Kernel(kernel); }});
   }
   return tf::apply_op(op, {x});
 }
