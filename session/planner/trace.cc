@@ -337,6 +337,11 @@ class Tracer {
     require<errors::FailedPreconditionError>(variables.empty(), variables);
   }
 
+  void add_result(Value* value) {
+    require(value != nullptr, "a value is never computed, because a loop's edges are malformed");
+    flow_.add_result(value);
+  }
+
   Traced finish() {
     std::vector<bool> is_skipped;
     for (const Program::Result& result : program_.results) {
@@ -345,14 +350,14 @@ class Tracer {
         fail("can't fetch ", result.node->label(),
              ": it is in a branch that this run doesn't take");
       }
-      if (state.kind != kSkipped) flow_.add_result(state.value);
+      if (state.kind != kSkipped) add_result(state.value);
       is_skipped.push_back(state.kind == kSkipped);
     }
     std::vector<int> updated;
     for (const Program::Update& update : program_.updates) {
       Value* value = registers_[update.value].value;
       if (value == flow_.arguments()[update.parameter]) continue;
-      flow_.add_result(value);
+      add_result(value);
       updated.push_back(update.parameter);
     }
     return {std::move(flow_), std::move(updated), std::move(is_skipped)};

@@ -12,9 +12,10 @@ from pathlib import Path
 import control_cases
 import idiom_cases
 import model_cases
-import op_cases
 import tensorflow.compat.v1 as tf
 from case import Inputs, write_function, write_model
+
+import op_cases
 
 # The cases, their writer, and for each variant how many leading sizes its placeholders hide.
 SUITES = {
