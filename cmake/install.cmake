@@ -44,9 +44,9 @@ sluice_install_part(sluice
   LIBS -lleveldb -pthread
   DEBIAN libabsl-dev libhwy-dev libleveldb-dev libprotobuf-dev)
 sluice_install_part(io ABOVE sluice
-  MODULES hdf5 libcrypto libcurl libpng libzip matio zlib
-  DEBIAN "libcurl4-openssl-dev | libcurl-dev" libhdf5-dev libmatio-dev libpng-dev libssl-dev
-         libzip-dev pkgconf zlib1g-dev)
+  MODULES hdf5 libcrypto libcurl libdeflate libpng libzip matio
+  DEBIAN "libcurl4-openssl-dev | libcurl-dev" libdeflate-dev libhdf5-dev libmatio-dev libpng-dev
+         libssl-dev libzip-dev pkgconf)
 sluice_install_part(keras ABOVE sluice-io)
 sluice_install_part(mpi ABOVE sluice MODULES ompi-c DEBIAN libopenmpi-dev)
 

@@ -16,19 +16,6 @@ namespace {
 using detail::CsvRows;
 using detail::parse_number;
 
-std::string text_of(std::string bytes) {
-  std::string text = detail::gunzip_if_needed(std::move(bytes));
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
-    text = detail::to_utf8(text, "UTF-16");
-  }
-  if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
-  const bool is_markup = text.starts_with("<!") || text.starts_with("<html");
-  if (text.empty() || is_markup || text.find('\0') != std::string::npos) {
-    detail::fail_wrong_format(text, "a CSV file");
-  }
-  return text;
-}
-
 int64_t count_numbers(const CsvRows& rows) {
   return std::ranges::count_if(rows.cells(), detail::is_number);
 }
@@ -203,16 +190,26 @@ Array Table::column(const std::string& name) const {
   return result;
 }
 
-Table decode_csv(std::string bytes, const CsvOptions& options) {
+Table decode_csv(std::string_view bytes, const CsvOptions& options) {
   const char decimal = options.decimal.value_or('.');
   require(decimal == '.' || decimal == ',', "the decimal mark is '.' or ',', not '", decimal, "'");
-  const std::string text = text_of(std::move(bytes));
+  const detail::Bytes unpacked = detail::gunzip_if_needed(bytes);
+  std::string_view text = unpacked.view;
+  std::string converted;
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
+    text = converted = detail::to_utf8(text, "UTF-16");
+  }
+  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  const bool is_markup = text.starts_with("<!") || text.starts_with("<html");
+  if (text.empty() || is_markup || text.find('\0') != std::string_view::npos) {
+    detail::fail_wrong_format(text, "a CSV file");
+  }
   return TableReader(text, options).read();
 }
 
 Table load_csv(const std::filesystem::path& path, const CsvOptions& options) {
-  std::string bytes = read_file(path);
-  return detail::naming(path.string(), [&] { return decode_csv(std::move(bytes), options); });
+  return detail::decode_file(path,
+                             [&](std::string_view bytes) { return decode_csv(bytes, options); });
 }
 
 }  // namespace sluice::io

@@ -43,6 +43,6 @@ struct Table {
 
 /// The file may be gzipped. An error names the file, the line and the column.
 Table load_csv(const std::filesystem::path& path, const CsvOptions& options = {});
-Table decode_csv(std::string bytes, const CsvOptions& options = {});
+Table decode_csv(std::string_view bytes, const CsvOptions& options = {});
 
 }  // namespace sluice::io

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <filesystem>
-#include <string>
+#include <string_view>
 
 #include "sluice/core/array.h"
 
@@ -9,6 +9,6 @@
 namespace sluice::io {
 
 Array load_idx(const std::filesystem::path& path);
-Array decode_idx(std::string bytes);
+Array decode_idx(std::string_view bytes);
 
 }  // namespace sluice::io

@@ -4,7 +4,7 @@
 #include <matio.h>
 
 #include <algorithm>
-#include <map>
+#include <array>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -41,6 +41,32 @@ Shape shape_of(const matvar_t& variable) {
   return shape;
 }
 
+struct NumberType {
+  matio_classes matlab_class;
+  matio_types stored_as;
+  detail::NumberFormat format;
+};
+
+constexpr std::array<NumberType, 10> kNumberTypes = {{{MAT_C_DOUBLE, MAT_T_DOUBLE, {'f', 8}},
+                                                      {MAT_C_SINGLE, MAT_T_SINGLE, {'f', 4}},
+                                                      {MAT_C_INT8, MAT_T_INT8, {'i', 1}},
+                                                      {MAT_C_UINT8, MAT_T_UINT8, {'u', 1}},
+                                                      {MAT_C_INT16, MAT_T_INT16, {'i', 2}},
+                                                      {MAT_C_UINT16, MAT_T_UINT16, {'u', 2}},
+                                                      {MAT_C_INT32, MAT_T_INT32, {'i', 4}},
+                                                      {MAT_C_UINT32, MAT_T_UINT32, {'u', 4}},
+                                                      {MAT_C_INT64, MAT_T_INT64, {'i', 8}},
+                                                      {MAT_C_UINT64, MAT_T_UINT64, {'u', 8}}}};
+
+// The format of a class of MATLAB's, or of a type in the file, if it is one of numbers.
+template <class Code>
+std::optional<detail::NumberFormat> format_of(size_t code, Code NumberType::* column) {
+  for (const NumberType& type : kNumberTypes) {
+    if (code == static_cast<size_t>(type.*column)) return type.format;
+  }
+  return {};
+}
+
 // The outer structure of a v6 or v7 file: one element for each variable, which starts with its type
 // and length. matio checks none of it, and would give wrong numbers for a damaged file.
 class Elements {
@@ -57,22 +83,26 @@ class Elements {
     }
   }
 
-  // Checks the checksum of a compressed variable, and that an array has all its numbers.
-  void check(size_t index, const matvar_t& outline) const {
+  // Checks the checksum of a compressed variable, and that an array has all its numbers. Gives
+  // those, in the type and order that they are stored in, or nothing for another kind of variable.
+  Array checked_numbers(size_t index, const matvar_t& outline) const {
     require<DataLossError>(index < places_.size(), "the file is damaged");
-    std::string bytes = file_.read(places_[index].first, places_[index].second);
-    if (word(bytes, 0) == MAT_T_COMPRESSED) {
-      bytes = detail::decompress(std::string_view(bytes).substr(kTagSize), SIZE_MAX);
+    detail::Bytes element = detail::load_bytes(file_, places_[index].first, places_[index].second);
+    if (word(element.view, 0) == MAT_T_COMPRESSED) {
+      element = detail::inflate(element.view.substr(kTagSize), detail::Wrapper::kZlib, SIZE_MAX);
     }
-    if (outline.class_type < MAT_C_DOUBLE || outline.class_type > MAT_C_UINT64) return;
+    if (!format_of(outline.class_type, &NumberType::matlab_class)) return {};
 
     Tag part{.next = kTagSize};
-    for (int i = 0; i < 4; ++i) part = tag_at(bytes, part.next);  // Flags, sizes, name, numbers.
-    const size_t width =
-        Mat_SizeOf(static_cast<matio_types>(std::min<size_t>(part.type, MAT_T_UINT64 + 1)));
-    require<DataLossError>(width > 0 && part.next < bytes.size() + kTagSize &&
-                               std::cmp_equal(part.size / width, shape_of(outline).num_elements()),
+    // Flags, sizes, name, numbers.
+    for (int i = 0; i < 4; ++i) part = tag_at(element.view, part.next);
+    std::optional<detail::NumberFormat> format = format_of(part.type, &NumberType::stored_as);
+    const Shape shape = shape_of(outline);
+    require<DataLossError>(format && part.start + part.size <= element.view.size() &&
+                               std::cmp_equal(part.size / format->size, shape.num_elements()),
                            "the file is damaged: an array's data doesn't fit its shape");
+    format->big_endian = big_endian_;
+    return detail::decode_numbers(element.from(part.start), *format, shape);
   }
 
  private:
@@ -80,6 +110,7 @@ class Elements {
 
   struct Tag {
     size_t type = 0;
+    size_t start = 0;
     size_t size = 0;
     size_t next = 0;
   };
@@ -92,9 +123,10 @@ class Elements {
   Tag tag_at(std::string_view bytes, size_t at) const {
     const size_t first = word(bytes, at);
     // Up to four bytes of data share the tag with their type and length.
-    if (first >> 16 != 0) return {first & 0xffff, std::min<size_t>(first >> 16, 4), at + kTagSize};
+    if (first >> 16 != 0)
+      return {first & 0xffff, at + 4, std::min<size_t>(first >> 16, 4), at + kTagSize};
     const size_t size = word(bytes, at + 4);
-    return {first, size, at + kTagSize + round_up(size, kTagSize)};
+    return {first, at + kTagSize, size, at + kTagSize + round_up(size, kTagSize)};
   }
 
   const InputFile& file_;
@@ -132,12 +164,8 @@ Array to_strings(const matvar_t& variable) {
   return rows;
 }
 
-Array to_array(matvar_t& variable) {
-  static const std::map<matio_classes, detail::NumberFormat> formats = {
-      {MAT_C_DOUBLE, {'f', 8}}, {MAT_C_SINGLE, {'f', 4}}, {MAT_C_INT8, {'i', 1}},
-      {MAT_C_UINT8, {'u', 1}},  {MAT_C_INT16, {'i', 2}},  {MAT_C_UINT16, {'u', 2}},
-      {MAT_C_INT32, {'i', 4}},  {MAT_C_UINT32, {'u', 4}}, {MAT_C_INT64, {'i', 8}},
-      {MAT_C_UINT64, {'u', 8}}};
+// `stored` may have the variable's numbers already, in a type that MATLAB narrowed to save room.
+Array to_array(matvar_t& variable, Array stored = {}) {
   const matio_classes kind = variable.class_type;
   if (kind == MAT_C_CHAR) return to_strings(variable);
   if (kind == MAT_C_STRUCT) {
@@ -150,10 +178,12 @@ Array to_array(matvar_t& variable) {
   require<UnimplementedError>(kind != MAT_C_CELL, "it is a cell array; save it after cell2mat()");
   require<UnimplementedError>(variable.isComplex == 0,
                               "it is complex; save real() and imag() apart");
-  require<UnimplementedError>(formats.contains(kind), "it is not an array of numbers");
-  const Array stored =
-      detail::decode_numbers(bytes_of(variable), formats.at(kind), shape_of(variable));
-  return detail::from_column_major(variable.isLogical != 0 ? stored.astype(bool_) : stored);
+  const auto format = format_of(kind, &NumberType::matlab_class);
+  require<UnimplementedError>(format.has_value(), "it is not an array of numbers");
+  if (!stored.has_value())
+    stored = detail::decode_numbers(bytes_of(variable), *format, shape_of(variable));
+  const DType dtype = variable.isLogical != 0 ? bool_ : detail::dtype_for(*format);
+  return detail::from_column_major(stored).astype(dtype);
 }
 
 class MatFile {
@@ -191,15 +221,18 @@ class MatFile {
     require_no_complaint();
     if (outline == nullptr) detail::fail_unknown_name(path[0], names());
     require_room_for(*outline);
+    Array numbers;
     if (elements_) {
       const std::vector<std::string> all = directory();
-      elements_->check(std::ranges::find(all, path[0]) - all.begin(), *outline);
+      numbers = elements_->checked_numbers(std::ranges::find(all, path[0]) - all.begin(), *outline);
     }
-    const MatVariable whole(Mat_VarRead(mat_.get(), path[0].c_str()), Mat_VarFree);
-    require_no_complaint(whole != nullptr);
+    // With the numbers at hand, matio need not unpack them again.
+    const MatVariable whole(
+        numbers.has_value() ? nullptr : Mat_VarRead(mat_.get(), path[0].c_str()), Mat_VarFree);
+    require_no_complaint(whole != nullptr || numbers.has_value());
 
     return detail::naming(cat("variable '", dotted_name, "'"), [&] {
-      matvar_t* variable = whole.get();
+      matvar_t* variable = whole != nullptr ? whole.get() : outline.get();
       for (size_t i = 1; i < path.size(); ++i) {
         require(variable->class_type == MAT_C_STRUCT && shape_of(*variable).num_elements() == 1,
                 "'", path[i - 1], "' is not a single struct");
@@ -209,7 +242,7 @@ class MatFile {
         variable = Mat_VarGetStructFieldByIndex(variable, index, 0);
         require_no_complaint(variable != nullptr);
       }
-      return to_array(*variable);
+      return to_array(*variable, numbers);
     });
   }
 

@@ -56,7 +56,7 @@ std::optional<fs::path> find_idx(const fs::path& folder, const std::string& name
   return {};
 }
 
-std::string unpacked_md5(const std::string& origin, const std::string& bytes) {
+std::string unpacked_md5(const std::string& origin, std::string_view bytes) {
   // Mirrors gzip the same files differently, so only the unpacked bytes can be checked.
   return md5_of(detail::naming(origin, [&] { return detail::gunzip_if_needed(bytes); }));
 }

@@ -119,7 +119,7 @@ Array decode_strings(std::string_view bytes, detail::NumberFormat format, const 
   return {strings, shape};
 }
 
-Array decode_elements(std::string_view bytes, std::string_view descr, const Shape& shape) {
+Array decode_elements(const detail::Bytes& bytes, std::string_view descr, const Shape& shape) {
   std::string_view type = descr;
   if (type.find_first_of("<>|=") == 0) type.remove_prefix(1);
   require<UnimplementedError>(!type.starts_with('O'), "the array holds pickled Python objects; ",
@@ -129,7 +129,7 @@ Array decode_elements(std::string_view bytes, std::string_view descr, const Shap
   require<UnimplementedError>(type.size() > 1 && std::from_chars(&type[1], end, size).ptr == end,
                               "Sluice has no dtype for elements of type '", descr, "'");
   const detail::NumberFormat format{type[0], size, descr.starts_with('>')};
-  return format.kind == 'S' || format.kind == 'U' ? decode_strings(bytes, format, shape)
+  return format.kind == 'S' || format.kind == 'U' ? decode_strings(bytes.view, format, shape)
                                                   : detail::decode_numbers(bytes, format, shape);
 }
 
@@ -157,7 +157,8 @@ std::string encode_strings(const Array& array) {
 
 }  // namespace
 
-Array decode_npy(std::string_view bytes) {
+Array detail::decode_npy(const Bytes& file) {
+  std::string_view bytes = file.view;
   if (!bytes.starts_with(kMagic)) detail::fail_wrong_format(bytes, "an .npy file");
   bytes.remove_prefix(kMagic.size());
   const auto take = [&](size_t count) {
@@ -174,9 +175,11 @@ Array decode_npy(std::string_view bytes) {
   std::memcpy(&length, length_field.data(), length_field.size());
   const Header header = HeaderParser(take(length)).parse();
 
-  const Array stored = decode_elements(bytes, header.descr, header.shape);
+  const Array stored = decode_elements({bytes, file.owner}, header.descr, header.shape);
   return header.fortran_order ? detail::from_column_major(stored) : stored;
 }
+
+Array decode_npy(std::string_view bytes) { return detail::decode_npy(bytes); }
 
 std::string encode_npy(const Array& array) {
   require(array.has_value(), "there is no array to save; fetching an operation gives none");
@@ -191,7 +194,9 @@ std::string encode_npy(const Array& array) {
   return bytes;
 }
 
-Array load_npy(const std::filesystem::path& path) { return detail::decode_file(path, decode_npy); }
+Array load_npy(const std::filesystem::path& path) {
+  return detail::decode_file(path, detail::decode_npy);
+}
 
 void save_npy(const std::filesystem::path& path, const Array& array) {
   write_file(path, encode_npy(array));

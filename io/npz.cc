@@ -1,11 +1,13 @@
 // An .npz file is a zip archive of .npy files.
 
+#include <libdeflate.h>
 #include <zip.h>
 
 #include <algorithm>
 #include <cstdio>
 #include <deque>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "sluice/core/memory.h"
@@ -95,16 +97,26 @@ class NpzReader {
                            "the archive claims ", stat.size, " bytes, more than it can hold");
     unclaimed_ -= stat.comp_size;
 
+    if (stat.comp_method != ZIP_CM_DEFLATE) return detail::decode_npy(extract(index, stat.size, 0));
+
+    // libzip would unpack it with zlib, at less than half the speed.
+    const detail::Bytes file = detail::inflate(extract(index, stat.comp_size, ZIP_FL_COMPRESSED),
+                                               detail::Wrapper::kNone, stat.size);
+    require<DataLossError>(libdeflate_crc32(0, file.view.data(), file.view.size()) == stat.crc,
+                           "its data is damaged");
+    return detail::decode_npy(file);
+  }
+
+  detail::Bytes extract(zip_int64_t index, size_t size, zip_flags_t flags) {
     const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(
-        zip_fopen_index(archive_.get(), index, 0), zip_fclose);
+        zip_fopen_index(archive_.get(), index, flags), zip_fclose);
     archive_.check(file != nullptr);
-    const auto buffer = allocate(stat.size + 1);
+    const auto buffer = allocate(size + 1);
     // libzip checks the CRC at the end of an entry, so read on until it reports that end.
-    const zip_int64_t size = zip_fread(file.get(), buffer.get(), stat.size);
-    const bool whole = size == static_cast<zip_int64_t>(stat.size) &&
+    const bool whole = std::cmp_equal(zip_fread(file.get(), buffer.get(), size), size) &&
                        zip_fread(file.get(), buffer.get() + size, 1) == 0;
     require<DataLossError>(whole, "its data is damaged");
-    return decode_npy({reinterpret_cast<const char*>(buffer.get()), stat.size});
+    return {{reinterpret_cast<const char*>(buffer.get()), size}, buffer};
   }
 
   Archive archive_;

@@ -4,19 +4,15 @@
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_join.h>
 #include <iconv.h>
-#define ZLIB_CONST
-#include <zlib.h>
 
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <climits>
 #include <cmath>
 #include <cstring>
-#include <memory>
-#include <utility>
+#include <functional>
 
-#include "sluice/core/kernels/strided.h"
+#include "sluice/core/kernels/strided_copy.h"
 
 namespace sluice::io::detail {
 namespace {
@@ -24,8 +20,6 @@ namespace {
 using errors::DataLossError;
 
 static_assert(std::endian::native == std::endian::little);
-
-constexpr std::string_view kGzipMagic = "\x1f\x8b";
 
 template <class T>
 T load_number(const char* at, bool big_endian) {
@@ -50,35 +44,21 @@ int64_t narrow_uint64(uint64_t value) {
 }
 
 template <class Stored, class Wide = Stored, class Widen = std::identity>
-Array decode_as(std::string_view bytes, bool big_endian, const Shape& shape, Widen widen = {}) {
-  require_enough(bytes, sizeof(Stored), shape);
-  Array result = Array::empty(dtype_of<Wide>, shape);
+Array decode_as(const Bytes& bytes, bool big_endian, const Shape& shape, Widen widen = {}) {
+  require_enough(bytes.view, sizeof(Stored), shape);
+  const char* at = bytes.view.data();
   if (std::is_same_v<Stored, Wide> && (!big_endian || sizeof(Stored) == 1)) {
-    bytes.copy(reinterpret_cast<char*>(result.bytes()), result.nbytes());
-    return result;
+    const Array in_place = Array::wrap(dtype_of<Wide>, shape, at, bytes.owner);
+    const bool is_aligned = reinterpret_cast<uintptr_t>(at) % alignof(Wide) == 0;
+    return bytes.owner != nullptr && is_aligned ? in_place : in_place.copy();
   }
-  const char* at = bytes.data();
+  Array result = Array::empty(dtype_of<Wide>, shape);
   for (Wide& value : result.span<Wide>()) {
     // NOLINTNEXTLINE(bugprone-signed-char-misuse): int8 is a number here.
     value = static_cast<Wide>(widen(load_number<Stored>(at, big_endian)));
     at += sizeof(Stored);
   }
   return result;
-}
-
-// Copies a matrix in tiles, so that both the reads and the writes stay in the cache.
-template <class T>
-void transpose(const T* from, int64_t from_stride, T* to, int64_t to_stride, int64_t rows,
-               int64_t columns) {
-  constexpr int64_t kTile = 64;
-  for (int64_t top = 0; top < rows; top += kTile) {
-    const int64_t bottom = std::min(rows, top + kTile);
-    for (int64_t column = 0; column < columns; ++column) {
-      for (int64_t row = top; row < bottom; ++row) {
-        to[row * to_stride + column] = from[column * from_stride + row];
-      }
-    }
-  }
 }
 
 }  // namespace
@@ -104,44 +84,6 @@ void fail_wrong_format(std::string_view bytes, std::string_view format) {
 void fail_unknown_name(std::string_view name, const std::vector<std::string>& names) {
   fail<errors::NotFoundError>("there is no '", name, "'; the names are ",
                               names.empty() ? "none" : absl::StrJoin(names, ", "));
-}
-
-std::string decompress(std::string_view packed, size_t expected_size) {
-  z_stream stream{};
-  constexpr int kGzipOrZlib = 32;
-  require<errors::InternalError>(inflateInit2(&stream, MAX_WBITS + kGzipOrZlib) == Z_OK,
-                                 "zlib failed to start");
-  const std::unique_ptr<z_stream, decltype(&inflateEnd)> end(&stream, inflateEnd);
-
-  std::string result(std::min(expected_size, packed.size() * 16) + 1, '\0');
-  std::string_view rest = packed;
-  size_t filled = 0;
-  while (true) {
-    if (filled == result.size()) result.resize(2 * filled);
-    stream.next_in = reinterpret_cast<const Bytef*>(rest.data());
-    stream.avail_in = std::min<size_t>(rest.size(), UINT_MAX);
-    stream.next_out = reinterpret_cast<Bytef*>(&result[filled]);
-    stream.avail_out = std::min<size_t>(result.size() - filled, UINT_MAX);
-    const int status = inflate(&stream, Z_NO_FLUSH);
-    rest.remove_prefix(reinterpret_cast<const char*>(stream.next_in) - rest.data());
-    filled = reinterpret_cast<char*>(stream.next_out) - result.data();
-    if (status == Z_STREAM_END) {
-      if (!rest.starts_with(kGzipMagic)) break;
-      inflateReset(&stream);  // gzip files may be joined end to end.
-    } else {
-      require<DataLossError>(status == Z_OK, "the compressed data is ",
-                             status == Z_BUF_ERROR ? "cut short" : "damaged");
-    }
-  }
-  result.resize(filled);
-  return result;
-}
-
-std::string gunzip_if_needed(std::string bytes) {
-  if (!bytes.starts_with(kGzipMagic)) return bytes;
-  // A gzip file ends with its unpacked size.
-  return decompress(bytes,
-                    bytes.size() < 4 ? 0 : load_number<uint32_t>(&bytes[bytes.size() - 4], false));
 }
 
 std::string to_utf8(std::string_view bytes, const char* encoding) {
@@ -170,7 +112,7 @@ void require_enough(std::string_view bytes, size_t element_size, const Shape& sh
                          " bytes follow");
 }
 
-Array decode_numbers(std::string_view bytes, NumberFormat format, const Shape& shape) {
+Array decode_numbers(const Bytes& bytes, NumberFormat format, const Shape& shape) {
   const bool big = format.big_endian;
   const auto is = [&](char kind, size_t size) {
     return format.kind == kind && format.size == size;
@@ -192,30 +134,20 @@ Array decode_numbers(std::string_view bytes, NumberFormat format, const Shape& s
                                    format.size, "'");
 }
 
+DType dtype_for(NumberFormat format) {
+  return decode_numbers(std::string_view(), format, {0}).dtype();
+}
+
 Array from_column_major(const Array& stored) {
   const Shape& shape = stored.shape();
   if (shape.rank() < 2 || stored.size() == 0) return stored;
-  // Each position on the middle axes holds one matrix, over the first and last axes.
-  const int64_t rows = shape[0];
-  const int64_t columns = shape[-1];
-  const auto middle = kernels::StridedView::dense(shape.slice(1, shape.rank() - 1));
-  const int64_t matrices = middle.dims.num_elements();
-
+  kernels::StridedView columns_first{.dims = shape, .strides = {1}};
+  for (int axis = 1; axis < shape.rank(); ++axis) {
+    columns_first.strides[axis] = columns_first.strides[axis - 1] * shape[axis - 1];
+  }
   Array result = Array::empty(stored.dtype(), shape);
-  const auto transpose_all = [&]<class T>() {
-    for (int64_t from = 0; from < matrices; ++from) {
-      int64_t to = 0;
-      int64_t rest = from;
-      for (int axis = 0; axis < middle.dims.rank(); ++axis) {
-        to += rest % middle.dims[axis] * middle.strides[axis];
-        rest /= middle.dims[axis];
-      }
-      transpose(stored.data<T>() + from * rows, matrices * rows, result.data<T>() + to * columns,
-                matrices * columns, rows, columns);
-    }
-  };
-  visit_among<float, double, int32_t, int64_t, uint8_t, bool, std::string_view>(stored.dtype(),
-                                                                                transpose_all);
+  kernels::StridedCopy(columns_first, kernels::StridedView::dense(shape), stored.dtype().size())
+      .run(stored.bytes(), result.bytes());
   // Strings still point into `stored`, and a copy takes their text along.
   return stored.dtype() == string ? result.copy() : result;
 }

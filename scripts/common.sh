@@ -26,7 +26,7 @@ install_packages() {
 install_build_packages() {
   install_packages g++ cmake ninja-build ccache pkg-config git dpkg-dev file \
     libabsl-dev libhwy-dev libprotobuf-dev protobuf-compiler libleveldb-dev \
-    zlib1g-dev libzip-dev libcurl4-openssl-dev libssl-dev libpng-dev \
+    libdeflate-dev zlib1g-dev libzip-dev libcurl4-openssl-dev libssl-dev libpng-dev \
     libhdf5-dev libmatio-dev nlohmann-json3-dev gnuplot-nox graphviz \
     libopenmpi-dev openmpi-bin catch2 libbenchmark-dev
 }

@@ -6,8 +6,8 @@ find_package(HDF5 REQUIRED COMPONENTS C)
 find_package(Iconv REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(PNG REQUIRED)
-find_package(ZLIB REQUIRED)
-# matio has no CMake package, and Debian's one for libzip needs libzip's command-line tools.
+# Debian has no CMake package for libdeflate or matio, and the one for libzip needs libzip's tools.
 find_package(PkgConfig REQUIRED)
+pkg_check_modules(libdeflate REQUIRED IMPORTED_TARGET GLOBAL libdeflate)
 pkg_check_modules(libzip REQUIRED IMPORTED_TARGET GLOBAL libzip)
 pkg_check_modules(matio REQUIRED IMPORTED_TARGET GLOBAL matio)

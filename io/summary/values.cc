@@ -3,6 +3,7 @@
 #include <png.h>
 
 #include <algorithm>
+#include <bit>
 #include <cfloat>
 #include <cmath>
 #include <vector>
@@ -23,6 +24,30 @@ std::vector<double> make_bucket_limits() {
   limits.insert(limits.end(), positive.begin(), positive.end());
   return limits;
 }
+
+// A double's sign, exponent and first four bits of fraction narrow it down to two buckets.
+class Buckets {
+ public:
+  Buckets() : limits(make_bucket_limits()), first_(size_t{1} << (64 - kDroppedBits)) {
+    for (uint64_t key = 0; key < first_.size(); ++key) {
+      const double lowest = std::min(std::bit_cast<double>(key << kDroppedBits),
+                                     std::bit_cast<double>(((key + 1) << kDroppedBits) - 1));
+      first_[key] = std::upper_bound(limits.begin(), limits.end() - 1, lowest) - limits.begin();
+    }
+  }
+
+  size_t index_of(double value) const {
+    const size_t first = first_[std::bit_cast<uint64_t>(value) >> kDroppedBits];
+    return std::min(first + (value >= limits[first] ? 1 : 0), limits.size() - 1);
+  }
+
+  const std::vector<double> limits;
+
+ private:
+  static constexpr int kDroppedBits = 48;
+
+  std::vector<uint16_t> first_;
+};
 
 Array to_bytes(const Array& pixels) {
   if (pixels.dtype() == uint8) return pixels;
@@ -86,7 +111,8 @@ std::string encode_scalar(std::string_view tag, double value) {
 }
 
 std::string encode_histogram(std::string_view tag, const Array& values) {
-  static const std::vector<double> limits = make_bucket_limits();
+  static const Buckets buckets;
+  const std::vector<double>& limits = buckets.limits;
   std::vector<double> counts(limits.size());
   double low = DBL_MAX;
   double high = -DBL_MAX;
@@ -95,7 +121,7 @@ std::string encode_histogram(std::string_view tag, const Array& values) {
   const Array doubles = values.astype(float64);
   for (const double value : doubles.span<double>()) {
     require(std::isfinite(value), "the histogram '", tag, "' was given ", value);
-    ++counts[std::upper_bound(limits.begin(), limits.end() - 1, value) - limits.begin()];
+    ++counts[buckets.index_of(value)];
     low = std::min(low, value);
     high = std::max(high, value);
     sum += value;

@@ -145,6 +145,38 @@ TEST_CASE("mat files give MATLAB's rows in every version") {
   check_error([&] { io::load_mat(path, "A"); }, {"data.mat", "HTML page"});
 }
 
+TEST_CASE("numbers that MATLAB stored in a narrower type come out in their class") {
+  const TemporaryFolder folder;
+  const std::string path = folder / "data.mat";
+  mat_t* file = Mat_CreateVer(path.c_str(), nullptr, MAT_FT_MAT5);
+  std::array<size_t, 3> dims = {2, 1, 2};
+  std::array<int16_t, 4> values = {-1, 2, 3, 300};
+  matvar_t* variable =
+      Mat_VarCreate("A", MAT_C_DOUBLE, MAT_T_INT16, 3, dims.data(), values.data(), 0);
+  CHECK(Mat_VarWrite(file, variable, GENERATE(MAT_COMPRESSION_NONE, MAT_COMPRESSION_ZLIB)) == 0);
+  Mat_VarFree(variable);
+  Mat_Close(file);
+  CHECK(
+      tf::identical(io::load_mat(path, "A"), tf::Array{-1.0, 3.0, 2.0, 300.0}.reshape({2, 1, 2})));
+}
+
+TEST_CASE("large arrays come back whole, however well they pack") {
+  const TemporaryFolder folder;
+  tf::Array array = tf::Array::zeros(tf::int32, {1'500'001});
+  for (int i = 0; i < array.size(); i += 1000) array.data<int32_t>()[i] = i;
+  io::save_npy(folder / "large.npy", array);
+  CHECK(tf::identical(io::load_npy(folder / "large.npy"), array));
+  io::save_npz(folder / "large.npz", {{"a", array}}, {.compressed = true});
+  CHECK(tf::identical(io::load_npz(folder / "large.npz", "a"), array));
+}
+
+TEST_CASE("a compressed npz file with a wrong checksum is refused") {
+  std::string archive = io::encode_npz({{"a", tf::Array{1, 2, 3}}}, {.compressed = true});
+  constexpr size_t kChecksumInDirectory = 16;
+  archive[archive.rfind("PK\1\2") + kChecksumInDirectory] ^= 1;
+  check_error([&] { io::decode_npz(archive); }, {"'a'", "damaged"});
+}
+
 TEST_CASE("a mat file that claims more than it holds is refused") {
   const TemporaryFolder folder;
   const std::string path = folder / "data.mat";

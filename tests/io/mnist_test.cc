@@ -14,6 +14,7 @@
 
 #include "sluice/core/files.h"
 #include "sluice/io/download.h"
+#include "sluice/io/idx.h"
 #include "sluice/io/npy.h"
 #include "support/testing.h"
 
@@ -214,4 +215,13 @@ TEST_CASE("another data set is not completed from the mirror") {
   tf::write_file(folder / kNames[1], idx_file(3));
   check_error([&] { io::load_mnist(folder.path(), mirror.source); }, {"another data set"});
   CHECK(mirror.requests == 0);
+}
+
+TEST_CASE("gzip files that were joined end to end are read as one") {
+  const std::string header("\0\0\x08\1\0\1\0\1", 8);
+  const tf::Array read =
+      tf::io::decode_idx(gzipped(header + std::string(1 << 16, '\3')) + gzipped("\7"));
+  REQUIRE(read.size() == (1 << 16) + 1);
+  CHECK(read[0].item<int>() == 3);
+  CHECK(read[-1].item<int>() == 7);
 }

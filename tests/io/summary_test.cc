@@ -2,6 +2,7 @@
 
 #include <png.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 
@@ -110,4 +111,23 @@ TEST_CASE("mistakes with summaries are named") {
   check_error([&] { evaluate(summary::merge({twice, twice})); }, {"'twice'"});
   const TemporaryFolder folder;
   check_error([&] { summary::FileWriter(folder.path()).add_summary(0.5); }, {"add_scalar"});
+}
+
+TEST_CASE("a histogram counts each value in the bucket whose limits surround it") {
+  std::vector<double> values = {0.0, -0.0, 1e-300, -1e300, 1e300};
+  for (int i = 0; i < 3000; ++i) values.push_back(1e-13 * std::pow(-1.027, i));
+  // The limits themselves.
+  double limit = 1e-12;
+  for (int i = 0; i < 700; ++i, limit *= 1.1) values.insert(values.end(), {limit, -limit});
+
+  const TemporaryFolder folder;
+  summary::FileWriter writer(folder / "logs");
+  writer.add_histogram("values", values, 0);
+  const auto histogram = read_events(writer.path()).back().summary().value(0).histo();
+  std::vector<double> expected(histogram.bucket_size());
+  const auto& limits = histogram.bucket_limit();
+  for (const double value : values) {
+    ++expected.at(std::upper_bound(limits.begin(), limits.end(), value) - limits.begin());
+  }
+  CHECK(std::vector(histogram.bucket().begin(), histogram.bucket().end()) == expected);
 }
