@@ -14,11 +14,10 @@ from typing import Any, Dict, List, NamedTuple, Optional, Tuple
 
 import report
 from backends.counting import multiply_adds
-from programs import add_common_flags, existing_file, output_of, time_sluice
+from programs import CACHE, MNIST_DIR, add_common_flags, existing_file, output_of, time_sluice
 from workloads import SCALAR_ADD, WORKLOADS
 
 HERE = Path(__file__).resolve().parent
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 
 
 class Peer(NamedTuple):
@@ -51,7 +50,7 @@ def parse_arguments() -> argparse.Namespace:
     add("workloads", nargs="*", help=f"default: {SCALAR_ADD} {' '.join(WORKLOADS)}")
     add_common_flags(parser, seconds=1.0)
     add("--chart", type=Path, help="also draw the speed-ups in this SVG file, with gnuplot")
-    add("--data_dir", type=Path, default=CACHE / "sluice/mnist", help="default: %(default)s")
+    add("--data_dir", type=Path, default=MNIST_DIR, help="default: %(default)s")
     add("--more", type=existing_file, help="time this file's TensorFlow workloads instead")
     add("--peak", type=float, help="the machine's GFLOP/s; by default matmul_bench measures them")
     add("--peers", help=f"some of {','.join(PEERS)}; default: those that are installed")

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Dict, Optional, Sequence
 
 DEFAULT_SLUICE = Path(__file__).resolve().parent.parent / "build/bin/sluice"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+MNIST_DIR = CACHE / "sluice/mnist"
 
 
 def output_of(command: Sequence[object], variables: Optional[Dict[str, str]] = None) -> str:
@@ -33,10 +35,14 @@ def existing_file(text: str) -> Path:
     return Path(text).absolute()
 
 
-def add_common_flags(parser: argparse.ArgumentParser, seconds: float) -> None:
+def add_sluice_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--sluice", type=existing_file, default=str(DEFAULT_SLUICE), help="default: %(default)s"
     )
+
+
+def add_common_flags(parser: argparse.ArgumentParser, seconds: float) -> None:
+    add_sluice_flag(parser)
     parser.add_argument(
         "--seconds", type=float, default=seconds, help="to measure each step; default: %(default)s"
     )
