@@ -98,13 +98,23 @@ std::vector<std::string> float_cells(const std::vector<T>& values) {
                                                  : shortest;
   };
   size_t places = 0;
-  for (T value : values) places = std::max(places, decimal(value).fraction.size());
+  size_t exponent_size = 0;
+  for (T value : values) {
+    const Decimal number = decimal(value);
+    places = std::max(places, number.fraction.size());
+    exponent_size = std::max(exponent_size, number.exponent.size());
+  }
   std::vector<std::string> cells;
   for (T value : values) {
+    if (!std::isfinite(value)) {
+      cells.push_back(float_scalar(value));
+      continue;
+    }
     Decimal number = decimal(value);
     number.fraction.resize(places, is_scientific ? '0' : ' ');
-    cells.push_back(std::isfinite(value) ? number.whole + "." + number.fraction + number.exponent
-                                         : float_scalar(value));
+    // Beside `e-100`, `e+00` becomes `e+000`.
+    if (is_scientific) number.exponent.insert(2, exponent_size - number.exponent.size(), '0');
+    cells.push_back(number.whole + "." + number.fraction + number.exponent);
   }
   return cells;
 }

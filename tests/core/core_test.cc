@@ -61,6 +61,7 @@ TEST_CASE("Arrays print as NumPy's do") {
   CHECK(cat(Array({1.0F, 2.5F, -0.125F})) == "[ 1.     2.5   -0.125]");
   CHECK(cat(Array({1.0 / 3, 1.0})) == "[0.33333333 1.        ]");
   CHECK(cat(Array({1e-5, 1.5})) == "[1.0e-05 1.5e+00]");
+  CHECK(cat(Array({1e-100, 1.0})) == "[1.e-100 1.e+000]");
   CHECK(cat(Array({1.0, std::numeric_limits<double>::infinity()})) == "[ 1. inf]");
   CHECK(cat(Array({true, false})) == "[ True False]");
   CHECK(cat(Array::zeros(tf::int32, {2, 1, 2})) == "[[[0 0]]\n\n [[0 0]]]");
