@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <deque>
 #include <map>
-#include <queue>
 
 #include "sluice/core/errors.h"
 #include "sluice/graph/graph_state.h"
 #include "sluice/graph/limits.h"
 #include "sluice/graph/op_def.h"
+#include "sluice/graph/topological_order.h"
 
 namespace sluice {
 namespace {
@@ -138,7 +138,6 @@ std::vector<Unit> order_units(std::span<Node* const> nodes, const Frame* level,
   if (unit_of_loop.empty()) return units;
 
   std::vector<std::vector<int>> waiters(units.size());
-  std::vector<int> awaited(units.size());
   for (const Node* node : nodes) {
     const int waiter = unit_of[node];
     visit_needs(*node, [&](const Node* need) {
@@ -146,22 +145,10 @@ std::vector<Unit> order_units(std::span<Node* const> nodes, const Frame* level,
       if (found == unit_of.end() || found->second == waiter || has_trait(*need, kRepeatsLoop))
         return;
       waiters[found->second].push_back(waiter);
-      ++awaited[waiter];
     });
   }
-  std::priority_queue<int, std::vector<int>, std::greater<>> ready;
-  for (int unit = 0; unit < std::ssize(units); ++unit) {
-    if (awaited[unit] == 0) ready.push(unit);
-  }
   std::vector<Unit> ordered;
-  while (!ready.empty()) {
-    const int unit = ready.top();
-    ready.pop();
-    ordered.push_back(std::move(units[unit]));
-    for (int waiter : waiters[unit]) {
-      if (--awaited[waiter] == 0) ready.push(waiter);
-    }
-  }
+  for (const int unit : topological_order(waiters)) ordered.push_back(std::move(units[unit]));
   require(ordered.size() == units.size(), "a loop needs one of its own results in order to start");
   return ordered;
 }

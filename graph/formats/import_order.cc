@@ -1,22 +1,25 @@
 #include "sluice/graph/formats/import_order.h"
 
 #include <algorithm>
-#include <queue>
 
 #include "sluice/core/errors.h"
 #include "sluice/graph/limits.h"
+#include "sluice/graph/topological_order.h"
 
 namespace sluice::formats {
 namespace {
 
 // The unsorted nodes all wait on one another or on those that do, so following their inputs for
 // long enough ends inside a cycle.
-int node_in_cycle(const std::vector<std::vector<Edge>>& edges, const std::vector<int>& waits) {
-  auto node = static_cast<int>(std::ranges::max_element(waits) - waits.begin());
-  for (std::vector<bool> seen(waits.size()); !seen[node];) {
+int node_in_cycle(const std::vector<std::vector<Edge>>& edges, const std::vector<int>& sorted) {
+  std::vector<bool> is_sorted(edges.size());
+  for (const int place : sorted) is_sorted[place] = true;
+  int node = 0;
+  while (is_sorted[node]) ++node;
+  for (std::vector<bool> seen(edges.size()); !seen[node];) {
     seen[node] = true;
     node = std::ranges::find_if(edges[node], [&](const Edge& edge) {
-             return !edge.is_back_edge && waits[edge.source] > 0;
+             return !edge.is_back_edge && !is_sorted[edge.source];
            })->source;
   }
   return node;
@@ -71,27 +74,15 @@ std::vector<std::vector<Edge>> resolve_edges(const proto::GraphDef& graph_def,
 
 std::vector<int> producers_first(const proto::GraphDef& graph_def,
                                  const std::vector<std::vector<Edge>>& edges) {
-  std::vector<int> waits(edges.size());
   std::vector<std::vector<int>> consumers(edges.size());
-  std::priority_queue<int, std::vector<int>, std::greater<>> ready;
   for (int node = 0; node < std::ssize(edges); ++node) {
     for (const Edge& edge : edges[node]) {
-      if (edge.is_back_edge) continue;
-      ++waits[node];
-      consumers[edge.source].push_back(node);
-    }
-    if (waits[node] == 0) ready.push(node);
-  }
-  std::vector<int> order;
-  while (!ready.empty()) {
-    order.push_back(ready.top());
-    ready.pop();
-    for (const int consumer : consumers[order.back()]) {
-      if (--waits[consumer] == 0) ready.push(consumer);
+      if (!edge.is_back_edge) consumers[edge.source].push_back(node);
     }
   }
+  std::vector<int> order = topological_order(consumers);
   if (order.size() != edges.size()) {
-    const proto::NodeDef& node = graph_def.node(node_in_cycle(edges, waits));
+    const proto::NodeDef& node = graph_def.node(node_in_cycle(edges, order));
     fail("The graph has a cycle through ", node.op(), " '", node.name(), "'");
   }
   return order;
