@@ -13,8 +13,6 @@ HWY_BEFORE_NAMESPACE();
 namespace sluice::kernels::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
 /// A matrix from the first of `rows` on, or null.
 template <class T, class Void>
 T* from_first_row(const ChannelRows& rows, Void* matrix) {
@@ -42,8 +40,8 @@ template <class T>
 struct Pair {
   Pair operator+(const Pair& other) const { return {first + other.first, second + other.second}; }
 
-  fold::Vector<T> first;
-  fold::Vector<T> second;
+  VectorOf<T> first;
+  VectorOf<T> second;
 };
 
 /// Sums `term(0)` to `term(n - 1)`, in two chains.
@@ -127,13 +125,13 @@ HWY_FLATTEN void affine_as(const ChannelRows& rows, const ChannelAffine& operand
   const T* x = from_first_row<const T>(rows, operands.x);
   const T* addend = from_first_row<const T>(rows, operands.addend);
   T* out = from_first_row<T>(rows, result);
-  const auto floor = simd::splat<fold::Vector<T>>(operands.relu ? 0 : -simd::kInfinity);
+  const auto floor = simd::splat<VectorOf<T>>(operands.relu ? 0 : -simd::kInfinity);
 
   const int64_t size = (rows.last - rows.first) * channels;
   const auto finish_with = [&](const auto& last_term) HWY_ATTR {
     for (int64_t row = 0; row < size; row += joined * channels) {
       const int64_t width = std::min(joined * channels, size - row);
-      fold::for_vectors<T>(width, [&](int64_t i, auto lanes) HWY_ATTR {
+      for_each_vector<T>({0, width}, [&](int64_t i, auto lanes) HWY_ATTR {
         const auto centered = lanes.load(x + row + i) - lanes.load(center + i);
         const auto y = hn::MulAdd(centered, lanes.load(factor + i), lanes.load(shift + i));
         lanes.store(simd::at_least(last_term(y, row, i, lanes), floor), out + row + i);
@@ -162,7 +160,7 @@ HWY_FLATTEN void nearby_sums_as(const ChannelRows& rows, int64_t radius, const v
   std::fill_n(padded, channels + 2 * radius, 0);
   for (int64_t row = rows.first; row < rows.last; ++row, x += channels, out += channels) {
     std::copy_n(x, channels, padded + radius);
-    fold::for_vectors<T>(channels, [&](int64_t i, auto lanes) HWY_ATTR {
+    for_each_vector<T>({0, channels}, [&](int64_t i, auto lanes) HWY_ATTR {
       const auto neighbour = [&](int64_t k) HWY_ATTR { return lanes.load(padded + i + k); };
       lanes.store(fold::terms<fold::Sum>(2 * radius + 1, neighbour), out + i);
     });

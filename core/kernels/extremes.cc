@@ -16,12 +16,10 @@ HWY_BEFORE_NAMESPACE();
 namespace sluice::kernels::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
 template <class T>
 HWY_INLINE int64_t find_extreme_in_row(Fold which, const T* row, int64_t length) {
   const hn::ScalableTag<T> d;
-  const auto extreme = simd::splat<fold::Vector<T>>(
+  const auto extreme = simd::splat<VectorOf<T>>(
       which == Fold::kMax ? fold::row<fold::Max>(row, length) : fold::row<fold::Min>(row, length));
   // The extreme is in the row, so the search ends before any lane that lies past it.
   for (int64_t i = 0; i < length; i += fold::kLanes<T>) {

@@ -19,14 +19,11 @@
 #include <numeric>
 
 #include "sluice/core/kernels/simd_math-inl.h"
+#include "sluice/core/kernels/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sluice::kernels::HWY_NAMESPACE::fold {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
-template <class T>
-using Vector = hn::Vec<hn::ScalableTag<T>>;
 template <class T>
 inline constexpr int64_t kLanes = hn::MaxLanes(hn::ScalableTag<T>());
 
@@ -65,40 +62,6 @@ struct Min {
     return simd::min(a, b);
   }
 };
-
-// A loop's body is written once, for `lanes` that are either of the next two.
-
-template <class T>
-struct AllLanes {
-  HWY_INLINE Vector<T> load(const T* from) const { return hn::LoadU(hn::ScalableTag<T>(), from); }
-  HWY_INLINE void store(Vector<T> v, T* to) const { hn::StoreU(v, hn::ScalableTag<T>(), to); }
-  HWY_INLINE Vector<T> pad(Vector<T> v, double /*filler*/) const { return v; }
-};
-
-template <class T>
-struct FirstLanes {
-  HWY_INLINE Vector<T> load(const T* from) const {
-    return simd::load_partial(hn::ScalableTag<T>(), from, count);
-  }
-  HWY_INLINE void store(Vector<T> v, T* to) const {
-    simd::store_partial(v, hn::ScalableTag<T>(), to, count);
-  }
-  /// Puts `filler` in the other lanes.
-  HWY_INLINE Vector<T> pad(Vector<T> v, double filler) const {
-    const auto used = hn::FirstN(hn::ScalableTag<T>(), count);
-    return hn::IfThenElse(used, v, simd::splat<Vector<T>>(filler));
-  }
-
-  int64_t count;
-};
-
-/// Calls `body(i, lanes)` for each vector of `n` elements.
-template <class T, class Body>
-HWY_INLINE void for_vectors(int64_t n, const Body& body) {
-  int64_t i = 0;
-  for (; i + kLanes<T> <= n; i += kLanes<T>) body(i, AllLanes<T>());
-  if (i < n) body(i, FirstLanes<T>{n - i});
-}
 
 /// Folds the vectors `term(0)` to `term(n - 1)`, in four chains that hide each other's latency.
 template <class Op, class Term>
@@ -238,7 +201,7 @@ HWY_INLINE void columns(const Table& table, const Add& add, const Finish& finish
       // The rows that are left over at the end make one short joined row.
       const int64_t joined = std::min(table.joined, table.rows - row);
       const int64_t rows = std::min(block, (table.rows - row) / joined);
-      for_vectors<T>(width * joined, [&](int64_t i, auto lanes) HWY_ATTR {
+      for_each_vector<T>({0, width * joined}, [&](int64_t i, auto lanes) HWY_ATTR {
         const Strip strip{row * table.stride + first + i, joined * table.stride, rows, first + i};
         add(strip, lanes, totals_from(i));
       });

@@ -136,7 +136,7 @@ HWY_FLATTEN void sum_segments_as(const Segments& segments, const void* elements,
     const int64_t* rows = segments.rows + segments.starts[segment];
     const int64_t count = segments.starts[segment + 1] - segments.starts[segment];
     T* out = static_cast<T*>(sums) + segment * width;
-    fold::for_vectors<T>(width, [&](int64_t column, auto lanes) HWY_ATTR {
+    for_each_vector<T>({0, width}, [&](int64_t column, auto lanes) HWY_ATTR {
       const auto block_from = [&](int64_t first) HWY_ATTR {
         return fold::terms<fold::Sum>(
             std::min(fold::kBlock, count - first),

@@ -14,8 +14,6 @@ HWY_BEFORE_NAMESPACE();
 namespace sluice::kernels::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
 /// The processor's own maximum. It may lose a NaN, which reaches the sum of the row all the same.
 struct Largest : fold::Max {
   static double of(double a, double b) { return std::max(a, b); }
@@ -35,10 +33,10 @@ HWY_FLATTEN void softmax_of_block(const SoftmaxRows& job, int64_t first, int64_t
   const int64_t classes = job.classes;
   const T* logits = static_cast<const T*>(job.logits) + first * classes;
   T* out = static_cast<T*>(job.out) + first * classes;
-  const auto for_each_vector = [&](const auto& body) HWY_ATTR {
+  const auto for_whole_block = [&](const auto& body) HWY_ATTR {
     for (int64_t row = 0; row < rows; ++row) {
-      fold::for_vectors<T>(
-          classes, [&](int64_t i, auto lanes) HWY_ATTR { body(row, row * classes + i, lanes); });
+      for_each_vector<T>({0, classes}, [&](int64_t i, auto lanes)
+                                           HWY_ATTR { body(row, row * classes + i, lanes); });
     }
   };
 
@@ -55,14 +53,14 @@ HWY_FLATTEN void softmax_of_block(const SoftmaxRows& job, int64_t first, int64_t
       return power;
     });
   }
-  fold::for_vectors<T>(rows, [&](int64_t row, auto lanes) HWY_ATTR {
+  for_each_vector<T>({0, rows}, [&](int64_t row, auto lanes) HWY_ATTR {
     const auto sum = lanes.load(log_sum + row);
     hn::StoreU(hn::Set(d, 1) / sum, d, inverse_sum + row);
     if (job.result != SoftmaxRows::kProbabilities) hn::StoreU(simd::log(sum), d, log_sum + row);
   });
 
   if (job.result == SoftmaxRows::kLogProbabilities) {
-    return for_each_vector([&](int64_t row, int64_t at, auto lanes) HWY_ATTR {
+    return for_whole_block([&](int64_t row, int64_t at, auto lanes) HWY_ATTR {
       lanes.store(shifted(row, at, lanes) - hn::Set(d, log_sum[row]), out + at);
     });
   }
@@ -87,12 +85,12 @@ HWY_FLATTEN void softmax_of_block(const SoftmaxRows& job, int64_t first, int64_t
   };
   if (classes < fold::kLanes<T>) {
     // A load that overlaps the masked store before it stalls, so all the loads come first.
-    const fold::FirstLanes<T> lanes{classes};
-    fold::Vector<T> results[kMaxRows];
+    const FirstLanes<T> lanes{classes};
+    VectorOf<T> results[kMaxRows];
     for (int64_t row = 0; row < rows; ++row) results[row] = result(row, row * classes, lanes);
     for (int64_t row = 0; row < rows; ++row) lanes.store(results[row], out + row * classes);
   } else {
-    for_each_vector([&](int64_t row, int64_t at, auto lanes)
+    for_whole_block([&](int64_t row, int64_t at, auto lanes)
                         HWY_ATTR { lanes.store(result(row, at, lanes), out + at); });
   }
 }

@@ -28,10 +28,13 @@ HWY_INLINE VectorOf<T> broadcast(T value) {
   return hn::Set(hn::ScalableTag<T>(), value);
 }
 
+// A loop's body is written once, for `lanes` that are either of the next two.
+
 template <class T>
 struct AllLanes {
   HWY_INLINE VectorOf<T> load(const T* from) const { return hn::LoadU(hn::ScalableTag<T>(), from); }
   HWY_INLINE void store(VectorOf<T> v, T* to) const { hn::StoreU(v, hn::ScalableTag<T>(), to); }
+  HWY_INLINE VectorOf<T> pad(VectorOf<T> v, double /*filler*/) const { return v; }
 
   static constexpr int64_t count = kTileLanes<T>;
 };
@@ -43,6 +46,11 @@ struct FirstLanes {
   }
   HWY_INLINE void store(VectorOf<T> v, T* to) const {
     simd::store_partial(v, hn::ScalableTag<T>(), to, count);
+  }
+  /// Puts `filler` in the other lanes.
+  HWY_INLINE VectorOf<T> pad(VectorOf<T> v, double filler) const {
+    const auto used = hn::FirstN(hn::ScalableTag<T>(), count);
+    return hn::IfThenElse(used, v, simd::splat<VectorOf<T>>(filler));
   }
 
   int64_t count;
