@@ -1,3 +1,4 @@
+#include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 
 #include <algorithm>
@@ -10,6 +11,7 @@
 #include "sluice/graph/formats/values.h"
 #include "sluice/graph/graph_state.h"
 #include "sluice/graph/op_def.h"
+#include "sluice/graph/scopes.h"
 
 namespace sluice::formats {
 namespace {
@@ -110,6 +112,12 @@ void pad_constant(Node& node, const Shape& shape) {
   node.outputs = {{.dtype = node.outputs[0].dtype, .shape = shape}};
 }
 
+// What goes before each name. A scope that ends in a slash is used as it is, as in `name_scope`.
+std::string prefix_for(const Graph& graph, const std::string& scope) {
+  if (scope.empty()) return graph.state().name_prefix;
+  return scope.ends_with('/') ? scope : graph.unique_name(scope) + "/";
+}
+
 class Importer {
  public:
   Importer(const proto::GraphDef& graph_def, const Graph& graph, const ImportOptions& options,
@@ -119,8 +127,7 @@ class Importer {
         carried_(graph.state().extension<Carried>()),
         edges_(resolve_edges(graph_def, options.input_map)),
         order_(producers_first(graph_def, edges_)),
-        prefix_(options.name.empty() ? graph.state().name_prefix
-                                     : graph.unique_name(options.name) + "/"),
+        prefix_(prefix_for(graph, options.name)),
         inputs_are_mapped_(!options.input_map.empty()),
         clear_devices_(clear_devices),
         nodes_(edges_.size()) {}
@@ -130,6 +137,7 @@ class Importer {
   // Gives the nodes in the order of the file.
   std::vector<Node*> add_all() {
     const std::vector<std::string> names = choose_names();
+    choose_frame_names();
     for (const int place : order_) nodes_[place] = &add(place, names[place]);
     for (const int place : order_) {
       for (const Edge& edge : edges_[place]) {
@@ -163,6 +171,19 @@ class Importer {
       claimed.insert(name);
     }
     return names;
+  }
+
+  // A loop is known only by its frame's name, which no other loop may have, now or later.
+  void choose_frame_names() {
+    const Scope in_graph = graph_.as_default();
+    const Scope at_top = name_scope("");
+    for (const proto::NodeDef& node : graph_def_.node()) {
+      for (const proto::Attr& attr : node.attr()) {
+        const std::string& name = attr.value().s();
+        if (attr.key() != "frame_name" || name.empty() || frame_names_.contains(name)) continue;
+        frame_names_[name] = graph_.unique_name(prefix_ + name);
+      }
+    }
   }
 
   Node& add(int place, const std::string& name) {
@@ -214,8 +235,10 @@ class Importer {
         } else if (is_padded_constant(message, attr)) {
           node.attrs.set({key, listed_elements(value.tensor())});
           remainder.padded_shape = decode(value.tensor().tensor_shape());
-        } else if ((key == "frame_name" || key == "shared_name") && !value.s().empty()) {
-          // Two imports of one graph must not share loops or variables.
+        } else if (key == "frame_name" && !value.s().empty()) {
+          node.attrs.set({key, frame_names_.at(value.s())});
+        } else if (key == "shared_name" && !value.s().empty()) {
+          // Imports under different scopes must not share state.
           node.attrs.set({key, prefix_ + value.s()});
         } else {
           node.attrs.set({key, decode(value)});
@@ -235,6 +258,7 @@ class Importer {
   std::vector<std::vector<Edge>> edges_;
   std::vector<int> order_;
   std::string prefix_;
+  absl::flat_hash_map<std::string, std::string> frame_names_;
   bool inputs_are_mapped_;
   bool clear_devices_;
   std::vector<Node*> nodes_;

@@ -3,6 +3,7 @@
 #include "sluice/ops/control_flow.h"
 
 #include "sluice/graph/build.h"
+#include "sluice/graph/formats/graph_def.h"
 #include "sluice/graph/gradients.h"
 #include "sluice/graph/scopes.h"
 #include "sluice/ops/array.h"
@@ -122,6 +123,20 @@ TEST_CASE("A tensor of a loop's body can't be used outside it") {
       repeat(2, tf::constant(1), [&](const Tensor&, const Tensor& x) { return inside = x * 2; });
   check_error([&] { inside + result; }, {"inside the loop"});
   check_error([&] { evaluate(inside); }, {"inside the loop"});
+}
+
+TEST_CASE("A loop that is imported without a scope stays apart from others of its name") {
+  const auto times_eight = [](const Tensor& x) {
+    return repeat(3, x, [](const Tensor&, const Tensor& y) { return y * 2; });
+  };
+  const Tensor original = times_eight(tf::constant(1));
+  const tf::GraphDef graph_def = tf::as_graph_def();
+  const auto imported = [&]() -> Tensor {
+    return tf::import_graph_def(graph_def, {.return_elements = {original.name()}, .name = ""})[0];
+  };
+  check_close(original + imported(), 16);
+  tf::reset_default_graph();
+  check_close(times_eight(imported()), 64);
 }
 
 TEST_CASE("Each iteration sees the writes of those before it") {

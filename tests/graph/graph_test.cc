@@ -1,4 +1,5 @@
 #include "sluice/graph/collections.h"
+#include "sluice/graph/formats/graph_def.h"
 #include "sluice/graph/gradients.h"
 #include "sluice/graph/scopes.h"
 #include "sluice/ops/array.h"
@@ -30,6 +31,18 @@ TEST_CASE("Generated names are TensorFlow's") {
     CHECK((v * 2).op().inputs()[0].name() == tf::cat(expected, "/read:0"));
   }
   CHECK(tf::global_variables_initializer().name() == "init");
+}
+
+TEST_CASE("An import uses a scope that ends in a slash as it is") {
+  tf::placeholder(tf::float32, {}, "x");
+  const tf::GraphDef graph_def = tf::as_graph_def();
+  const auto name_under = [&](const std::string& scope) {
+    return tf::import_graph_def(graph_def, {.return_elements = {"x:0"}, .name = scope})[0].name();
+  };
+  CHECK(name_under("model/") == "model/x:0");
+  const auto outer = tf::name_scope("outer");
+  CHECK(name_under("inner") == "outer/inner/x:0");
+  CHECK(name_under("top/") == "top/x:0");
 }
 
 TEST_CASE("Host values take the dtype of the tensors beside them") {
