@@ -27,6 +27,8 @@ using kernels::crc32c;
 using kernels::mask_crc32c;
 
 constexpr int kBundleVersion = 1;
+// What a bundle claims while it is being replaced. No real one has as many.
+constexpr int kShardsWhileReplaced = 99999;
 
 uint32_t unmask_crc32c(uint32_t masked) { return std::rotl(masked - mask_crc32c(0), 15); }
 
@@ -150,6 +152,32 @@ class Reader : public train::CheckpointReader {
   std::map<std::string, proto::BundleEntry> entries_;
 };
 
+// Keeps the bundle at `prefix` whole while its only shard is replaced. A shard's name follows from
+// the number of shards in the index, and readers open only those that an entry is in. So the shard
+// gets a second name, and the index the number that leads there.
+void set_shard_aside(const std::string& prefix) {
+  const std::string index_path = prefix + ".index";
+  if (!is_table(index_path)) return;
+  Table table;
+  try {
+    table = read_table(index_path);
+  } catch (const errors::DataLossError&) {
+    return;  // There is nothing to keep.
+  }
+  proto::BundleHeader header;
+  if (!formats::parse_binary(table[""], header) || header.num_shards() != 1) return;
+
+  const std::string aside = shard_path(prefix, 0, kShardsWhileReplaced);
+  std::error_code error;
+  fs::remove(aside, error);
+  const fs::path shard = fs::canonical(shard_path(prefix, 0, 1), error);
+  if (!error) fs::create_hard_link(shard, aside, error);
+  if (error) return;  // A file system without hard links is no reason not to save.
+  header.set_num_shards(kShardsWhileReplaced);
+  table[""] = formats::to_binary(header);
+  write_file(index_path, encode_table(table));
+}
+
 }  // namespace
 
 std::string bundle_prefix(const std::string& path) {
@@ -191,9 +219,12 @@ void write_bundle(const std::string& prefix, const train::CheckpointContents& co
   data.flush();
   index.flush();
   if (!contents.meta_graph.empty()) write_file(prefix + ".meta", contents.meta_graph);
+  set_shard_aside(prefix);
   // The index comes last, because it is what makes the checkpoint exist.
   data.commit();
   index.commit();
+  std::error_code ignored;
+  fs::remove(shard_path(prefix, 0, kShardsWhileReplaced), ignored);
 }
 
 void remove_bundle(const std::string& prefix) {

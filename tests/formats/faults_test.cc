@@ -70,11 +70,13 @@ struct Twins {
   tf::Operation step = tf::group({a.assign_add(tf::ones_like(a)), b.assign_add(tf::ones_like(b))});
 };
 
-void kill_while_saving(int kills, bool numbered) {
+void kill_while_saving(int kills, bool numbered,
+                       CheckpointFormat format = CheckpointFormat::kSluice) {
+  const int files_per_checkpoint = format == CheckpointFormat::kSluice ? 1 : 3;
   const TemporaryFolder folder;
   const Twins twins(100'000);
   InitializedSession sess(kOneThread);
-  const Saver saver({.max_to_keep = 2});
+  const Saver saver({.max_to_keep = 2, .format = format});
   saver.save(sess, folder / "m");
 
   const auto resume = [&](int64_t steps) {
@@ -102,11 +104,11 @@ void kill_while_saving(int kills, bool numbered) {
     REQUIRE(steps >= steps_saved);
     steps_saved = steps;
     const auto is_partial = [](const std::string& name) { return name.starts_with('.'); };
-    REQUIRE(std::ranges::count_if(files_in(folder.path()), is_partial) <= 1);
+    REQUIRE(std::ranges::count_if(files_in(folder.path()), is_partial) <= files_per_checkpoint);
   }
   // The state file and the checkpoints that it lists are all that is left after a whole save.
   resume(1);
-  CHECK(files_in(folder.path()).size() == (numbered ? 3 : 2));
+  CHECK(std::ssize(files_in(folder.path())) == 1 + (numbered ? 2 : 1) * files_per_checkpoint);
 }
 
 int64_t peak_memory() {
@@ -173,6 +175,25 @@ TEST_CASE("a process that is killed while it saves leaves a whole checkpoint") {
 
 TEST_CASE("so do a thousand of them", "[.][long]") {
   kill_while_saving(1000, GENERATE(false, true));
+}
+
+TEST_CASE("a kill while a TensorFlow checkpoint is replaced leaves the old one or the new one") {
+  kill_while_saving(30, false, CheckpointFormat::kTensorFlow);
+}
+
+TEST_CASE("a TensorFlow checkpoint replaces one that is damaged or lacks its shard") {
+  const TemporaryFolder folder;
+  const auto write = [&](int value) {
+    tf::train::write_checkpoint(folder / "m", {.variables = {{"v", value}}},
+                                CheckpointFormat::kTensorFlow);
+    check_close(tf::train::load_checkpoint(folder / "m")->get_tensor("v"), value);
+    CHECK(files_in(folder.path()) == Names{"m.data-00000-of-00001", "m.index"});
+  };
+  write(1);
+  overwrite(folder / "m.index", "?" + tf::read_file(folder / "m.index").substr(1));
+  write(2);
+  fs::remove(folder / "m.data-00000-of-00001");
+  write(3);
 }
 
 TEST_CASE("a large variable is saved and restored without a second copy") {
