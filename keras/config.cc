@@ -2,6 +2,7 @@
 
 #include <absl/strings/ascii.h>
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <utility>
 
@@ -120,6 +121,21 @@ Json write(const ActivationFunction& activation) {
 
 void read(const Json& json, ActivationFunction& activation) {
   activation = read_spec(json).class_name;
+  // A layer can stand in for a function, as in `activation=LeakyReLU(0.1)`, with settings that the
+  // function of the same name doesn't have.
+  const double slope = activation.name() == "leaky_relu" ? 0.2 : activation.name() == "elu" ? 1 : 0;
+  const std::pair<const char*, double> of_function[] = {{"alpha", slope},
+                                                        {"negative_slope", slope},
+                                                        {"threshold", 0},
+                                                        {"max_value", INFINITY},
+                                                        {"axis", -1}};
+  for (const auto& [key, value] : of_function) {
+    const Json& given = field(field(json, "config"), key);
+    if (given.is_null()) continue;
+    require<UnimplementedError>(given.is_number() && std::abs(given.get<double>() - value) < 1e-7,
+                                "Sluice doesn't support the activation ", activation.name(),
+                                " with ", key, " = ", print(given));
+  }
 }
 
 Json write(const Initializer& initializer) { return write(initializer.spec()); }
@@ -359,6 +375,8 @@ Measure read_measure(const Json& json) {
   require<UnimplementedError>(!spec.is_on("reduction") || spec.text("reduction") == "auto" ||
                                   spec.text("reduction") == "sum_over_batch_size",
                               "Sluice averages every loss over the batch");
+  require<UnimplementedError>(field(field(json, "config"), "ignore_class").is_null(),
+                              "Sluice has no ignore_class");
   const std::string name = spec.is_on("name") ? spec.text("name") : spec.class_name;
   if (spec.is_on("fn")) spec.class_name = spec.text("fn");
   return Measure(spec, name);

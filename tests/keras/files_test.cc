@@ -125,6 +125,27 @@ TEST_CASE("what we lack in a file is refused by name") {
   check_error([&] { model.fit({1, 2}, {1, 2}); }, {"compile", "Nadam"});
 }
 
+TEST_CASE("a layer as an activation loads only if it computes what our function does") {
+  const auto predict = [](const std::string& class_name, const std::string& settings) {
+    const std::string dense = R"("units": 1, "activation": {"class_name": ")" + class_name +
+                              R"(", "config": {)" + settings + "}}";
+    return keras::decode_model(file_with(one_layer("Dense", dense))).predict({-4, 2}).reshape({2});
+  };
+  check_close(predict("LeakyReLU", R"("alpha": 0.20000000298023224)"), {-1, 7});
+  check_close(predict("ReLU", R"("max_value": null, "negative_slope": 0.0, "threshold": 0.0)"),
+              {0, 7});
+  check_error([&] { predict("LeakyReLU", R"("alpha": 0.3)"); }, {"leaky_relu", "alpha"});
+  check_error([&] { predict("ReLU", R"("max_value": 6.0)"); }, {"relu", "max_value"});
+}
+
+TEST_CASE("a loss that ignores a class isn't taken for one that doesn't") {
+  keras::Sequential model = keras::decode_model(
+      file_with(one_layer("Dense", R"("units": 1)"),
+                R"({"optimizer_config": {"class_name": "SGD", "config": {}}, "loss":
+                {"class_name": "SparseCategoricalCrossentropy", "config": {"ignore_class": 0}}})"));
+  check_error([&] { model.fit({1, 2}, {0, 0}); }, {"compile", "ignore_class"});
+}
+
 TEST_CASE("a functional model loads if it is a plain stack") {
   const auto functional = [](const std::string& source) {
     return file_with(
