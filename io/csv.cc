@@ -9,6 +9,7 @@
 
 #include "sluice/io/csv_syntax.h"
 #include "sluice/io/reading.h"
+#include "sluice/ops/host.h"
 
 namespace sluice::io {
 namespace {
@@ -181,13 +182,7 @@ class TableReader {
 }  // namespace
 
 Array Table::column(const std::string& name) const {
-  Array result = Array::empty(values.dtype(), {values.shape()[0]});
-  const size_t size = values.dtype().size();
-  const std::byte* first = values.bytes() + index_of(name, names) * size;
-  for (int64_t row = 0; row < result.size(); ++row) {
-    std::copy_n(first + row * values.shape()[1] * size, size, result.bytes() + row * size);
-  }
-  return result;
+  return host::take(values, static_cast<int64_t>(index_of(name, names)), 1);
 }
 
 Table decode_csv(std::string_view bytes, const CsvOptions& options) {

@@ -12,7 +12,7 @@
 #include <cstring>
 #include <functional>
 
-#include "sluice/core/kernels/strided_copy.h"
+#include "sluice/ops/host.h"
 
 namespace sluice::io::detail {
 namespace {
@@ -141,15 +141,9 @@ DType dtype_for(NumberFormat format) {
 Array from_column_major(const Array& stored) {
   const Shape& shape = stored.shape();
   if (shape.rank() < 2 || stored.size() == 0) return stored;
-  kernels::StridedView columns_first{.dims = shape, .strides = {1}};
-  for (int axis = 1; axis < shape.rank(); ++axis) {
-    columns_first.strides[axis] = columns_first.strides[axis - 1] * shape[axis - 1];
-  }
-  Array result = Array::empty(stored.dtype(), shape);
-  kernels::StridedCopy(columns_first, kernels::StridedView::dense(shape), stored.dtype().size())
-      .run(stored.bytes(), result.bytes());
-  // Strings still point into `stored`, and a copy takes their text along.
-  return stored.dtype() == string ? result.copy() : result;
+  std::vector<int64_t> reversed = shape.as_list();
+  std::ranges::reverse(reversed);
+  return host::transpose(stored.reshape(reversed));
 }
 
 }  // namespace sluice::io::detail

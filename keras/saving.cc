@@ -4,13 +4,13 @@
 #include <absl/strings/ascii.h>
 
 #include <cmath>
-#include <numeric>
 #include <utility>
 
 #include "sluice/io/hdf5.h"
 #include "sluice/io/reading.h"
 #include "sluice/keras/config.h"
 #include "sluice/keras/model.h"
+#include "sluice/ops/host.h"
 
 namespace sluice::keras {
 namespace {
@@ -73,12 +73,8 @@ void write_weights(Hdf5File& file, const std::string& group, Model& model) {
 // Theano's convolution is the mathematical one, whose kernel is turned by half a circle.
 Array turn_kernel(const Array& kernel) {
   const int64_t taps = kernel.shape()[0] * kernel.shape()[1];
-  std::vector<int64_t> backwards(taps);
-  std::iota(backwards.rbegin(), backwards.rend(), 0);
-  const Array rows = kernel.reshape({taps, -1});
-  Array turned = io::empty_rows_like(rows, taps);
-  io::gather_rows(rows, backwards, turned);
-  return turned.reshape(kernel.shape());
+  const Array backwards = host::arange(taps - 1, -1, -1);
+  return host::take(kernel.reshape({taps, -1}), backwards).reshape(kernel.shape());
 }
 
 void read_weights(const Hdf5File& file, Model& model) {
