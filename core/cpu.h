@@ -16,10 +16,6 @@ std::string instruction_set();
 /// Switches kernels for the whole process. For tests and benchmarks: no session may be alive.
 void use_instruction_set(std::string_view name);
 
-/// Says that this many processes run on the same cores, so that `available_cores` gives this one's
-/// part of them.
-void share_cores(int processes);
-
 /// Treats denormal floats as zero on this thread while it lives. Adam's moments decay into them,
 /// and each one costs the processor a hundred cycles or so.
 class FlushDenormals {

@@ -9,6 +9,10 @@ namespace sluice {
 /// The cores that this process may use, given its affinity and its container's CPU quota.
 int available_cores();
 
+/// Says that this many processes run on the same cores, so that `available_cores` gives this one's
+/// part of them.
+void share_cores(int processes);
+
 /// The part `part` of [0, n) cut into `parts` even ranges, each a multiple of `unit` but the last.
 struct Range {
   static Range share(int64_t n, int part, int parts, int64_t unit = 1) {

@@ -7,8 +7,8 @@
 #include <cstdlib>
 #include <memory>
 
-#include "sluice/core/cpu.h"
 #include "sluice/core/errors.h"
+#include "sluice/core/workers.h"
 #include "sluice/distributed/communicator.h"
 #include "sluice/distributed/mpi.h"
 #include "sluice/distributed/ops.h"

@@ -125,8 +125,7 @@ Kernel bind_allgather(const Binding& c) {
 }
 
 std::string subject_of(const OpScope& scope, const std::string& fingerprint = {}) {
-  return cat("'", scope.name().substr(0, scope.name().size() - 1), "'",
-             fingerprint.empty() ? "" : " of graph ", fingerprint);
+  return cat("'", scope.node_name(), "'", fingerprint.empty() ? "" : " of graph ", fingerprint);
 }
 
 Tensor gather_tensor(const Tensor& tensor, const std::string& name,

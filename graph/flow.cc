@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "sluice/core/memory.h"
+#include "sluice/core/raw_bytes.h"
 
 namespace sluice {
 namespace {
@@ -153,10 +154,8 @@ Value* Flow::add_argument(DType dtype, const Shape& shape) {
 }
 
 Value* Flow::constant(const Array& value) {
-  const size_t hash = value.nbytes() <= kMostBytesToCompare
-                          ? absl::HashOf(std::string_view(
-                                reinterpret_cast<const char*>(value.bytes()), value.nbytes()))
-                          : absl::HashOf(value.bytes());
+  const size_t hash = value.nbytes() <= kMostBytesToCompare ? absl::HashOf(bytes_of(value))
+                                                            : absl::HashOf(value.bytes());
   std::vector<Value*>& alike = sharing_->constants[hash];
   for (Value* known : alike) {
     if (identical(known->value, value)) return known;

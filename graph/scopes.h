@@ -36,6 +36,8 @@ class [[nodiscard]] OpScope {
 
   /// Ends in a slash. The node that is given this name is named after the scope itself.
   const std::string& name() const { return name_; }
+  /// The name that such a node gets.
+  std::string node_name() const { return name_.substr(0, name_.size() - 1); }
 
  private:
   Scope graph_;

@@ -7,6 +7,7 @@
 
 #include "sluice/core/errors.h"
 #include "sluice/core/memory.h"
+#include "sluice/core/raw_bytes.h"
 #include "sluice/core/workers.h"
 
 namespace sluice::io::detail {
@@ -76,9 +77,8 @@ Bytes gunzip_if_needed(const Bytes& bytes) {
   const std::string_view file = bytes.view;
   if (!file.starts_with(kGzipMagic)) return bytes;
   // A gzip file ends with its unpacked size.
-  uint32_t size = 0;
-  if (file.size() >= sizeof(size)) std::memcpy(&size, &*(file.end() - sizeof(size)), sizeof(size));
-  return inflate(file, Wrapper::kGzip, size);
+  const size_t end = file.size();
+  return inflate(file, Wrapper::kGzip, end < 4 ? 0 : integer_at<uint32_t>(file, end - 4));
 }
 
 }  // namespace sluice::io::detail

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "sluice/core/memory.h"
+#include "sluice/core/raw_bytes.h"
 #include "sluice/io/reading.h"
 
 namespace sluice::io {
@@ -190,7 +191,7 @@ std::string encode_npy(const Array& array) {
                      : dtype.is_floating() ? "<f"
                                            : "<i";
   std::string bytes = encode_header(cat(kind, dtype.size()), array.shape());
-  bytes += std::string_view(reinterpret_cast<const char*>(array.bytes()), array.nbytes());
+  bytes += bytes_of(array);
   return bytes;
 }
 

@@ -172,8 +172,7 @@ struct Loss {
     try {
       check(labels.shape(), logits.shape());
     } catch (errors::OpError& error) {
-      const std::string& name = scope.name();
-      error.add_context(name.substr(0, name.size() - 1) + ": ", made_here());
+      error.add_context(scope.node_name() + ": ", made_here());
       throw;
     }
   }

@@ -27,7 +27,7 @@ HWY_INLINE void blend(const std::vector<Tap>& taps, const T* rows, T* out, int64
 }
 
 template <class T>
-void resample_rows(const Resampling& taps, const ResampleSizes& sizes, const T* in, T* out,
+void resample_rows(const Resampling& taps, const AlongAxis& sizes, const T* in, T* out,
                    Range rows) {
   const int64_t places = std::ssize(taps);
   int64_t place = rows.begin % places;
@@ -43,13 +43,13 @@ void resample_rows(const Resampling& taps, const ResampleSizes& sizes, const T* 
 
 }  // namespace
 
-void resample_floats(const Resampling& taps, const ResampleSizes& sizes, const float* in,
-                     float* out, Range rows) {
+void resample_floats(const Resampling& taps, const AlongAxis& sizes, const float* in, float* out,
+                     Range rows) {
   resample_rows(taps, sizes, in, out, rows);
 }
 
-void resample_doubles(const Resampling& taps, const ResampleSizes& sizes, const double* in,
-                      double* out, Range rows) {
+void resample_doubles(const Resampling& taps, const AlongAxis& sizes, const double* in, double* out,
+                      Range rows) {
   resample_rows(taps, sizes, in, out, rows);
 }
 
@@ -65,7 +65,7 @@ HWY_EXPORT(resample_doubles);
 namespace {
 
 template <class T, class Loop>
-void share_rows(Loop loop, const Resampling& taps, const ResampleSizes& sizes, const T* in, T* out,
+void share_rows(Loop loop, const Resampling& taps, const AlongAxis& sizes, const T* in, T* out,
                 Workers& workers) {
   constexpr int64_t kGrainElements = 1 << 15;
   workers.for_ranges(sizes.outer * std::ssize(taps), kGrainElements / (sizes.inner + 16),
@@ -74,12 +74,12 @@ void share_rows(Loop loop, const Resampling& taps, const ResampleSizes& sizes, c
 
 }  // namespace
 
-void resample(const Resampling& taps, const ResampleSizes& sizes, const float* in, float* out,
+void resample(const Resampling& taps, const AlongAxis& sizes, const float* in, float* out,
               Workers& workers) {
   share_rows(HWY_DYNAMIC_DISPATCH(resample_floats), taps, sizes, in, out, workers);
 }
 
-void resample(const Resampling& taps, const ResampleSizes& sizes, const double* in, double* out,
+void resample(const Resampling& taps, const AlongAxis& sizes, const double* in, double* out,
               Workers& workers) {
   share_rows(HWY_DYNAMIC_DISPATCH(resample_doubles), taps, sizes, in, out, workers);
 }

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "sluice/core/kernels/reduce.h"
 #include "sluice/core/workers.h"
 
 namespace sluice::kernels {
@@ -16,14 +17,9 @@ struct Tap {
 using Resampling = std::vector<std::vector<Tap>>;
 
 /// Maps `in`, of shape [outer, length, inner], to `out`, of shape [outer, taps.size(), inner].
-struct ResampleSizes {
-  int64_t outer;
-  int64_t length;
-  int64_t inner;
-};
-void resample(const Resampling& taps, const ResampleSizes& sizes, const float* in, float* out,
+void resample(const Resampling& taps, const AlongAxis& sizes, const float* in, float* out,
               Workers& workers);
-void resample(const Resampling& taps, const ResampleSizes& sizes, const double* in, double* out,
+void resample(const Resampling& taps, const AlongAxis& sizes, const double* in, double* out,
               Workers& workers);
 
 }  // namespace sluice::kernels

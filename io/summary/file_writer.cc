@@ -10,6 +10,7 @@
 
 #include "sluice/core/errors.h"
 #include "sluice/core/kernels/crc32c.h"
+#include "sluice/core/raw_bytes.h"
 #include "sluice/graph/formats/graph_def.h"
 #include "sluice/io/summary/summary.h"
 #include "sluice/io/summary/values.h"
@@ -28,13 +29,8 @@ std::string new_file_name() {
   return absl::StrFormat("events.out.tfevents.%.6f.%d.%d", seconds_since_1970(), getpid(), count++);
 }
 
-template <class Integer>
-std::string little_endian(Integer value) {
-  return {reinterpret_cast<const char*>(&value), sizeof(value)};
-}
-
 std::string with_checksum(const std::string& bytes) {
-  return bytes + little_endian(kernels::mask_crc32c(kernels::crc32c(bytes)));
+  return bytes + bytes_of_integer(kernels::mask_crc32c(kernels::crc32c(bytes)));
 }
 
 }  // namespace
@@ -56,7 +52,7 @@ class FileWriter::EventFile {
     const std::scoped_lock lock(mutex_);
     require<errors::FailedPreconditionError>(stream_.is_open(), "the writer of ", path_,
                                              " is closed");
-    stream_ << with_checksum(little_endian<uint64_t>(bytes.size())) + with_checksum(bytes)
+    stream_ << with_checksum(bytes_of_integer<uint64_t>(bytes.size())) + with_checksum(bytes)
             << std::flush;
     require<errors::ResourceExhaustedError>(stream_.good(), "can't write ", path_,
                                             "; is the disk full?");

@@ -116,7 +116,7 @@ Tensor add_summary(const std::string& type, const std::string& name, const Input
                    const std::vector<std::string>& collections, Attrs attrs = {}) {
   register_ops();
   const OpScope scope(clean_tag(name), type, {tensor});
-  const std::string tag = scope.name().substr(0, scope.name().size() - 1);
+  const std::string tag = scope.node_name();
   Tensor summary = apply_op(type, {tag, tensor}, std::move(attrs), scope.name());
   for (const std::string& key : collections) add_to_collection(key, summary);
   return summary;

@@ -77,8 +77,8 @@ void infer_resample(Inference& c) {
 Kernel bind_resample(const Binding& c) {
   const Shape& x = c.shape(0);
   const int axis = c.attr<int64_t>("axis");
-  const kernels::ResampleSizes sizes{x.slice(0, axis).num_elements(), x[axis],
-                                     x.slice(axis + 1).num_elements()};
+  const kernels::AlongAxis sizes{x.slice(0, axis).num_elements(), x[axis],
+                                 x.slice(axis + 1).num_elements()};
   return visit_floats(c.dtype(0), [&]<class T>() -> Kernel {
     return {[sizes, taps = taps_of(c)](const KernelArgs& args) {
       resample(*taps, sizes, args.in<T>(0), args.out<T>(), args.workers);

@@ -178,7 +178,7 @@ Iterator Dataset::make_initializable_iterator(CallSite) const { return {*this, "
 Iterator::Iterator(Dataset dataset, const std::string& default_name)
     : dataset_(std::move(dataset)) {
   const OpScope scope({}, default_name, InputList(dataset_.sources_));
-  name_ = scope.name().substr(0, scope.name().size() - 1);
+  name_ = scope.node_name();
   std::vector<Operation> steps{rewind(name_)};
   for (const Tensor& source : dataset_.sources_) {
     if (is_constant(source)) {

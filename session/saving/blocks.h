@@ -1,13 +1,13 @@
 #pragma once
 
 #include <cstdint>
-#include <cstring>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "sluice/core/array.h"
 #include "sluice/core/files.h"
+#include "sluice/core/raw_bytes.h"
 
 // What both checkpoint formats do with a variable's bytes. For the library's own use.
 namespace sluice::saving {
@@ -38,21 +38,5 @@ Array read_numbers(const InputFile& file, const Block& block, DType dtype, const
 /// Cuts all of `text` into an array of strings.
 Array split_strings(std::string_view text, const std::vector<uint64_t>& lengths, const Shape& shape,
                     const std::string& path);
-
-inline std::string_view bytes_of(const Array& array) {
-  return {reinterpret_cast<const char*>(array.bytes()), array.nbytes()};
-}
-
-// Files are little-endian, as is every processor that Sluice has kernels for.
-template <class Integer>
-std::string bytes_of_integer(Integer value) {
-  return {reinterpret_cast<const char*>(&value), sizeof(value)};
-}
-template <class Integer>
-Integer integer_at(std::string_view bytes, size_t position) {
-  Integer value = 0;
-  std::memcpy(&value, bytes.data() + position, sizeof(value));
-  return value;
-}
 
 }  // namespace sluice::saving
