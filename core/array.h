@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <iosfwd>
+#include <limits>
 #include <memory>
 #include <span>
 #include <string>
@@ -99,6 +100,9 @@ class Array {
   template <class T>
   std::vector<T> to_vector() const {
     const Array converted = convert(dtype_of<Stored<T>>);
+    if constexpr (std::is_integral_v<T> && !Element<T>) {
+      converted.require_within(std::numeric_limits<T>::min(), std::numeric_limits<T>::max());
+    }
     const auto values = converted.span<Stored<T>>();
     return std::vector<T>(values.begin(), values.end());
   }
@@ -139,6 +143,7 @@ class Array {
 
   void require_dtype(DType wanted) const;
   void require_one_element() const;
+  void require_within(int64_t lowest, uint64_t highest) const;
 
   DType dtype_;
   Shape shape_;

@@ -1,5 +1,6 @@
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "sluice/core/array.h"
 #include "sluice/core/errors.h"
@@ -52,6 +53,13 @@ Array Array::convert(DType dtype) const {
     });
   }
   return astype(dtype);
+}
+
+void Array::require_within(int64_t lowest, uint64_t highest) const {
+  for (const int64_t value : span<int64_t>()) {
+    require(value >= lowest && std::cmp_less_equal(value, highest), "the value ", value,
+            " doesn't fit a type that holds ", lowest, " to ", highest);
+  }
 }
 
 }  // namespace sluice

@@ -97,3 +97,10 @@ TEST_CASE("Denormals are flushed only inside the scope") {
   }
   CHECK(tiny / 2 > 0);
 }
+
+TEST_CASE("Elements don't wrap around in a type that no dtype stores") {
+  CHECK(tf::Array(7).item<size_t>() == 7);
+  CHECK(tf::Array{-128, 127}.to_vector<int8_t>() == std::vector<int8_t>{-128, 127});
+  check_error([] { tf::Array(-1).item<size_t>(); }, {"-1", "doesn't fit"});
+  check_error([] { tf::Array{1, 40000}.to_vector<int16_t>(); }, {"40000", "32767"});
+}
