@@ -158,7 +158,10 @@ void connect_inputs(Node& node, const std::vector<Input>& inputs) {
 // A graph without `VariableDef`s still shows a variable's parts by their names.
 void recognize_variable_parts(Node& node) {
   auto& variables = node.graph->variables;
-  if (node.def != nullptr && node.def->has(kVariableHandle)) variables[&node] = {};
+  if (node.def != nullptr && node.def->has(kVariableHandle)) {
+    const std::lock_guard lock(node.graph->mutex);
+    variables[&node] = {};
+  }
   if (node.inputs.empty()) return;
   const auto variable = variables.find(node.inputs[0].node);
   if (variable == variables.end()) return;

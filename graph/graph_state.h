@@ -43,7 +43,8 @@ struct GraphState : std::enable_shared_from_this<GraphState> {
     return *static_cast<Extension*>(slot.get());
   }
 
-  /// Guards `nodes` and `nodes_by_name`, which sessions read while another thread builds.
+  /// Guards `nodes`, `nodes_by_name`, and the keys and owners in `variables`, which sessions read
+  /// while another thread builds.
   mutable std::mutex mutex;
   std::deque<Node> nodes;
   absl::flat_hash_map<std::string, Node*> nodes_by_name;

@@ -29,10 +29,11 @@ Tensor create_variable(const Input& initial_value, const VariableOptions& option
   const Operation initializer =
       add_op("Assign", {handle, initial}, {{"validate_shape", options.validate_shape}});
   const Tensor snapshot = apply_op("Identity", {handle}, {}, "read");
-  handle.node().graph->variables[&handle.node()] = {.initializer = &initializer.node(),
-                                                    .initial_value = Output::of(initial),
-                                                    .snapshot = Output::of(snapshot),
-                                                    .trainable = options.trainable};
+  VariableParts& parts = handle.node().graph->variables.at(&handle.node());
+  parts.initializer = &initializer.node();
+  parts.initial_value = Output::of(initial);
+  parts.snapshot = Output::of(snapshot);
+  parts.trainable = options.trainable;
 
   std::vector<std::string> keys = options.collections;
   if (keys.empty()) keys.push_back(GraphKeys::GLOBAL_VARIABLES);

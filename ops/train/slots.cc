@@ -28,7 +28,9 @@ Variable create_slot(const Tensor& primary, const std::string& name,
 }
 
 void set_owner(const Variable& variable, const std::string& owner) {
-  variable.graph().state().variables[&variable.node()].owner = owner;
+  GraphState& graph = *variable.node().graph;
+  const std::lock_guard lock(graph.mutex);
+  graph.variables.at(&variable.node()).owner = owner;
 }
 
 }  // namespace sluice::train

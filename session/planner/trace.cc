@@ -31,6 +31,7 @@ std::string list_nodes(std::vector<const Node*> nodes) {
   for (const Node* node : nodes) {
     text += cat("\n  '", node->name, "' ", node->outputs[0].dtype, node->outputs[0].shape,
                 node->made_at());
+    const std::lock_guard lock(node->graph->mutex);
     const auto parts = node->graph->variables.find(node);
     if (parts != node->graph->variables.end() && !parts->second.owner.empty()) {
       text += ", owned by optimizer " + parts->second.owner;

@@ -62,3 +62,14 @@ TEST_CASE("Eight threads train, predict and read the state of one session") {
   check_close(sess.run(steps), kThreads / 2 * kRounds);
   CHECK(sess.run(loss, {{x, images}}).item<float>() < first_loss);
 }
+
+TEST_CASE("A run reports what is uninitialised while another thread makes variables") {
+  const tf::Graph graph = tf::get_default_graph();
+  const tf::Variable first(1.0, {.name = "first"});
+  tf::Session sess;
+  const std::jthread builder([&] {
+    const auto in_graph = graph.as_default();
+    for (int i = 0; i < 300; ++i) tf::Variable(2.0);
+  });
+  for (int i = 0; i < 50; ++i) check_error([&] { sess.run(first); }, {"'first'"});
+}
