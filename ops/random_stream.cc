@@ -23,7 +23,9 @@ Tensor apply_random_op(const std::string& type, const std::vector<Input>& inputs
   int64_t seed2 = 0;
   if (op_seed || graph.seed()) {
     seed = reduced(graph.seed().value_or(kDefaultGraphSeed));
-    seed2 = reduced(op_seed.value_or(stable_hash(graph.unique_name(type, false))));
+    // An op that is named after its scope is inside it, so its type tells it apart as well.
+    const std::string stem = name.ends_with('/') ? type : name_or(name, type);
+    seed2 = reduced(op_seed.value_or(stable_hash(graph.unique_name(stem, false))));
     // Two zeros would mean that there is no seed.
     if (seed == 0 && seed2 == 0) seed2 = INT32_MAX;
   }

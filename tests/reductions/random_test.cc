@@ -69,6 +69,15 @@ TEST_CASE("the values of a draw don't depend on the number of threads") {
   }
 }
 
+TEST_CASE("named ops under a graph seed have streams of their own") {
+  tf::set_random_seed(1);
+  const Tensor first = tf::random_shuffle(tf::range(50), {.name = "first"});
+  const Tensor second = tf::random_shuffle(tf::range(50), {.name = "second"});
+  const Tensor unnamed = tf::random_shuffle(tf::range(50));
+  CHECK_FALSE(identical(evaluate(first), evaluate(second)));
+  CHECK_FALSE(identical(evaluate(second), evaluate(unnamed)));
+}
+
 TEST_CASE("distributions take their parameters") {
   tf::set_random_seed(0);
   const auto [mean, variance] = tf::nn::moments(tf::random_normal({40'000}, 5, 2), {0});
