@@ -35,7 +35,11 @@ Tensor batched_form(const Operation& op, const Batched& batched, int64_t size) {
   operands.reserve(inputs.size());
   for (const Tensor& input : inputs)
     operands.emplace_back(varies(input) ? batched.at(input) : input);
-  return apply_op(def.name, operands, op.attrs());
+  try {
+    return apply_op(def.name, operands, op.attrs());
+  } catch (const errors::InvalidArgumentError&) {
+    return {};  // It doesn't broadcast, as AddN doesn't, and only some inputs have the batch axis.
+  }
 }
 
 // Builds `function` for the first example, and then each of its ops again for all of them.

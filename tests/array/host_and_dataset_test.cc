@@ -120,6 +120,8 @@ TEST_CASE("a map sees one element, before a batch or after it") {
   const auto total = [](const Tensor& x) { return reduce_sum(x); };
   CHECK(elements_of(rows.map(total).batch(2)) == Elements{{3, 7}, {11}});
   CHECK(elements_of(rows.batch(2).map(total)) == Elements{{10}, {11}});
+  const auto shifted = [](const Tensor& x) { return add_n({x, ones_like(x)}); };
+  CHECK(elements_of(rows.map(shifted).batch(2)) == Elements{{2, 3, 4, 5}, {6, 7}});
 
   const Dataset pairs = Dataset::from_tensor_slices({{{2, 4}, {6, 8}}, {1, 0}});
   const auto prepare = [](const Tensor& x, const Tensor& label) {
