@@ -7,6 +7,7 @@
 #include "sluice/graph/graph_state.h"
 #include "sluice/graph/runner.h"
 #include "sluice/graph/scopes.h"
+#include "sluice/ops/arguments.h"
 #include "sluice/ops/basic.h"
 #include "sluice/ops/layers/variable_scope.h"
 #include "sluice/ops/math.h"
@@ -20,6 +21,8 @@ DType rate_dtype(const Input& learning_rate) {
 
 /// How many times `decay_steps` have passed.
 Tensor periods(const Input& global_step, const Input& decay_steps, bool staircase, DType dtype) {
+  require_of_call(global_step.is_given(),
+                  "a decay needs a global_step, but it is null; use get_or_create_global_step");
   if (decay_steps.is_host()) {
     const auto steps = decay_steps.to_array().item<double>();
     require(steps > 0, "decay_steps must be positive, but is ", steps);

@@ -160,6 +160,7 @@ TEST_CASE("schedules") {
   }
   check_error([] { piecewise_constant(0, {10}, {1}); }, {"needs 2 values"});
   check_error([&] { exponential_decay(1, steps, 0, 0.5); }, {"decay_steps", "0"});
+  check_error([] { exponential_decay(1, get_global_step(), 10, 0.5); }, {"global_step", "null"});
 }
 
 TEST_CASE("a graph has one global step") {
@@ -188,6 +189,8 @@ TEST_CASE("clipping by norm") {
   check_close(clipped[2], 6);
   check_close(tf::clip_by_global_norm(tf::constant({1.0, HUGE_VAL}), 1).first[0], {NAN, NAN});
   check_error([] { tf::clip_by_norm(1.0, -1); }, {"clip_norm", "-1"});
+  check_error([] { tf::clip_by_norm(tf::Tensor(), 1); }, {"clip_by_norm", "null"});
+  check_error([] { tf::clip_by_value(tf::Tensor(), -1, 1); }, {"clip_by_value", "null"});
 }
 
 TEST_CASE("a table's gradient stays sparse through clipping and the optimizer") {
