@@ -42,8 +42,9 @@ Metric mean(const Input& values, const MetricOptions& options) {
 
 Metric accuracy(const Input& labels, const Input& predictions, const MetricOptions& options) {
   const OpScope scope(options.name, "accuracy", {labels, predictions});
-  const auto [y, p] =
-      line_up(labels, predictions, labels.dtype() == bool_ ? int32 : labels.dtype());
+  // Booleans are lined up as integers, since the check of their shapes adds them.
+  const DType dtype = labels.dtype();
+  const auto [y, p] = line_up(labels, cast(predictions, dtype), dtype == bool_ ? int32 : dtype);
   return running_mean(equal(y, p), options.weights);
 }
 

@@ -173,6 +173,7 @@ TEST_CASE("metrics accumulate over batches until they are reset") {
   CHECK(tf::global_variables().empty());
   const tf::metrics::Metric mean = tf::metrics::mean({1, 5}, {.weights = {3, 1}});
   const tf::metrics::Metric error = tf::metrics::mean_squared_error({1, 5}, {{2}, {2}});
+  const tf::metrics::Metric truth = tf::metrics::accuracy({true, true, false}, {0.5, 2.0, 0.0});
 
   tf::Session sess;
   sess.run(tf::local_variables_initializer());
@@ -181,6 +182,7 @@ TEST_CASE("metrics accumulate over batches until they are reset") {
   check_close(sess.run(accuracy), 0.5);
   check_close(sess.run(mean.update_op), 2);
   check_close(sess.run(error.update_op), 5);
+  check_close(sess.run(truth.update_op), 1);
   sess.run(tf::local_variables_initializer());
   check_close(sess.run(accuracy), 0);
 }
