@@ -8,6 +8,7 @@
 #include "sluice/ops/arguments.h"
 #include "sluice/ops/array.h"
 #include "sluice/ops/basic.h"
+#include "sluice/ops/checks.h"
 #include "sluice/ops/math.h"
 #include "sluice/ops/op_support.h"
 #include "sluice/ops/random_stream.h"
@@ -83,9 +84,7 @@ void infer_multinomial(Inference& c) {
   require(logits[1] != 0, "there are no classes to draw from: the logits are ", logits);
   const auto samples = scalar_input(c, 1, "num_samples");
   require(samples.value_or(0) >= 0, "num_samples is negative: ", samples.value_or(0));
-  const DType dtype = c.attr<DType>("output_dtype", int64);
-  require(kIndices.contains(dtype), "output_dtype must be int32 or int64, not ", dtype);
-  c.output(dtype, {logits[0], samples.value_or(None)});
+  c.output(index_dtype(c, "output_dtype", int64), {logits[0], samples.value_or(None)});
 }
 
 /// The running sums of the classes' weights. A logit that isn't finite has no weight.

@@ -10,8 +10,7 @@ namespace {
 using namespace array_ops;
 
 Shape diagonals_of(const Shape& matrices) {
-  require(!matrices.has_rank() || matrices.rank() >= 2, "a tensor of shape ", matrices,
-          " holds no matrices");
+  require_rank_at_least(matrices, 2, "the input");
   return matrices.slice(0, -2).concatenate({std::min(matrices[-2], matrices[-1])});
 }
 

@@ -184,8 +184,7 @@ void lower_mirror_pad_grad(Flow& flow, Step& step) {
 }
 
 void infer_band_part(Inference& c) {
-  require(!c.shape(0).has_rank() || c.shape(0).rank() >= 2,
-          "the input must have two axes or more, but has shape ", c.shape(0));
+  require_rank_at_least(c.shape(0), 2, "the input");
   require_rank(c, 1, 0, "num_lower");
   require_rank(c, 2, 0, "num_upper");
   infer_like_input(c);

@@ -7,13 +7,6 @@
 
 namespace sluice::array_ops {
 
-Shape require_rank(const OpContext& c, int i, int rank, std::string_view what) {
-  const Shape& shape = c.shape(i);
-  require(!shape.has_rank() || shape.rank() == rank, what, " must have rank ", rank,
-          ", but has shape ", shape);
-  return shape.with_rank(rank);
-}
-
 std::optional<int64_t> scalar_input(Inference& c, int i, std::string_view what) {
   const int64_t count = c.shape(i).num_elements();
   require(count == None || count == 1, what, " must be a scalar, but has shape ", c.shape(i));
@@ -35,12 +28,6 @@ int64_t output_count(const OpContext& c, std::string_view attr) {
   const int64_t count = c.attr<int64_t>(attr);
   require(count >= 0 && count <= kMost, attr, " must be between 0 and ", kMost, ", but is ", count);
   return count;
-}
-
-DType index_dtype(const OpContext& c, std::string_view attr) {
-  const DType dtype = c.attr<DType>(attr, int32);
-  require(kIndices.contains(dtype), attr, " must be int32 or int64, but is ", dtype);
-  return dtype;
 }
 
 int64_t add_sizes(int64_t a, int64_t b) {

@@ -10,6 +10,7 @@
 #include "sluice/core/kernels/gather.h"
 #include "sluice/core/kernels/strided_copy.h"
 #include "sluice/ops/array.h"
+#include "sluice/ops/checks.h"
 #include "sluice/ops/op_support.h"
 
 // What the files of this folder share.
@@ -20,16 +21,12 @@ using kernels::StridedView;
 
 // Inference.
 
-/// The shape of input `i`, which must have `rank` axes. `what` is its name in messages.
-Shape require_rank(const OpContext& c, int i, int rank, std::string_view what);
-/// Asks for the value of an integer scalar.
+/// Asks for the value of an integer scalar, for which any tensor of one element will do.
 std::optional<int64_t> scalar_input(Inference& c, int i, std::string_view what);
 /// The shape of input 0, given that input `i` is a `rank`-dimensional list with an entry per axis.
 Shape shape_with_entry_per_axis(const OpContext& c, int i, std::string_view what, int rank = 1);
 /// An attribute that counts the outputs.
 int64_t output_count(const OpContext& c, std::string_view attr);
-/// An attribute that is int32 or int64, by default the former.
-DType index_dtype(const OpContext& c, std::string_view attr);
 
 /// The sum and product of two sizes, either of which may be unknown. They throw on overflow.
 int64_t add_sizes(int64_t a, int64_t b);

@@ -7,6 +7,7 @@
 
 #include "sluice/core/errors.h"
 #include "sluice/core/memory.h"
+#include "sluice/ops/checks.h"
 #include "sluice/ops/window.h"
 
 namespace sluice {
@@ -57,11 +58,6 @@ std::vector<int64_t> nn::Sizes::nhwc(const char* what) const {
   return {1, values.front(), values.back(), 1};
 }
 
-Shape as_images(const Shape& shape, std::string_view what) {
-  require(!shape.has_rank() || shape.rank() == 4, what, " must have rank 4, but has shape ", shape);
-  return shape.with_rank(4);
-}
-
 std::vector<int64_t> four_sizes(const Attrs& attrs, std::string_view name, bool optional) {
   if (optional && !attrs.contains(name)) return {1, 1, 1, 1};
   const auto& sizes = attrs.get<std::vector<int64_t>>(name);
@@ -73,9 +69,7 @@ std::vector<int64_t> four_sizes(const Attrs& attrs, std::string_view name, bool 
 }
 
 Window window_over(const Shape& images, int64_t rows, int64_t columns, const Attrs& attrs) {
-  const auto format = attrs.get<std::string>("data_format", "NHWC");
-  require<errors::UnimplementedError>(format == "NHWC", "data_format '", format,
-                                      "' is not supported on the CPU; transpose to NHWC");
+  require_nhwc(attrs);
   const std::vector<int64_t> strides = spatial_sizes(attrs, "strides", false);
   const std::vector<int64_t> dilations = spatial_sizes(attrs, "dilations", true);
   const std::vector<int64_t> padding = fixed_padding(attrs);

@@ -9,9 +9,6 @@
 // From TensorFlow's attributes to the windows that kernels take.
 namespace sluice {
 
-/// `shape`, known to have four axes. `what` names it in an error.
-Shape as_images(const Shape& shape, std::string_view what);
-
 /// The attribute `name`, which has four positive numbers; ones if it is absent and `optional`.
 std::vector<int64_t> four_sizes(const Attrs& attrs, std::string_view name, bool optional = false);
 

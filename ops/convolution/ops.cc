@@ -3,6 +3,7 @@
 // They run as the planner's ops of steps.h.
 
 #include "sluice/ops/array.h"
+#include "sluice/ops/checks.h"
 #include "sluice/ops/convolution/geometry.h"
 #include "sluice/ops/convolution/steps.h"
 #include "sluice/ops/op_support.h"
@@ -28,8 +29,8 @@ struct Family {
 struct Geometry {
   Geometry(const Family& family, const Shape& input_shape, const Shape& filter_shape,
            const Shape& result_shape, const Attrs& attrs)
-      : input(as_images(input_shape, "the input")),
-        filter(as_images(filter_shape, "the filter")),
+      : input(require_rank(input_shape, 4, "the input")),
+        filter(require_rank(filter_shape, 4, "the filter")),
         window(window_over(input, filter[0], filter[1], attrs)) {
     require(input[3] == None || filter[2] == None || input[3] == filter[2],
             "the input's channels must match the filter's third size, but their shapes are ", input,

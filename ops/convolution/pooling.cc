@@ -4,6 +4,7 @@
 #include "sluice/core/kernels/pooling.h"
 
 #include "sluice/ops/array.h"
+#include "sluice/ops/checks.h"
 #include "sluice/ops/convolution/geometry.h"
 #include "sluice/ops/convolution/steps.h"
 #include "sluice/ops/op_support.h"
@@ -21,7 +22,7 @@ enum Axes { kOverPixelsOnly, kOverChannelsToo };
 
 struct Geometry {
   Geometry(const Shape& images, const Attrs& attrs, Axes axes)
-      : input(as_images(images, "the input")), viewed(input) {
+      : input(require_rank(images, 4, "the input")), viewed(input) {
     const std::vector<int64_t> ksize = four_sizes(attrs, "ksize");
     require(attrs.get<std::string>("padding") != "EXPLICIT",
             "a pool's padding must be 'SAME' or 'VALID'");

@@ -1,6 +1,7 @@
 #include "sluice/ops/activations.h"
 
 #include "sluice/ops/array.h"
+#include "sluice/ops/checks.h"
 #include "sluice/ops/elementwise/family.h"
 
 namespace sluice {
@@ -44,14 +45,11 @@ Tensor softsign_curvature(T x) { return -2 * sign(x) / pow(abs(x) + 1, 3); }
 void infer_bias_add(Inference& c) {
   Shape value = c.shape(0);
   const Shape& bias = c.shape(1);
-  require(!value.has_rank() || value.rank() >= 2, "the value must have at least two axes, but is ",
-          value);
+  require_rank_at_least(value, 2, "the value");
   require(bias.is_compatible_with({value[-1]}),
           "the bias must be a vector as long as the last axis of ", value, ", but is ", bias);
-  const auto format = c.attr<std::string>("data_format", "NHWC");
   // In a matrix, the channels come last either way.
-  require<errors::UnimplementedError>(format == "NHWC" || value.rank() <= 2, "data_format is ",
-                                      format, ", but only NHWC is supported");
+  if (value.rank() > 2) require_nhwc(c.attrs());
   if (bias[0] != None) value.set(-1, bias[0]);
   c.output(c.dtype(0), value);
 }

@@ -4,6 +4,7 @@
 #include "sluice/ops/arguments.h"
 #include "sluice/ops/array.h"
 #include "sluice/ops/basic.h"
+#include "sluice/ops/checks.h"
 #include "sluice/ops/math.h"
 #include "sluice/ops/normalization.h"
 #include "sluice/ops/normalization/channel_steps.h"
@@ -19,8 +20,7 @@ bool is_training(const Attrs& attrs) { return attrs.get<bool>("is_training", tru
 /// Checks that input `images` is NHWC and that inputs [first, last) have an element for each of its
 /// channels. Gives its shape.
 Shape check_channels(const Inference& c, int images, int first, int last) {
-  const auto format = c.attr<std::string>("data_format", "NHWC");
-  require<errors::UnimplementedError>(format == "NHWC", "only NHWC is supported, not ", format);
+  require_nhwc(c.attrs());
   Shape shape = c.shape(images).with_rank(4);
   for (int i = first; i < last; ++i) {
     require(c.shape(i).is_compatible_with({shape[3]}), "images of shape ", shape,

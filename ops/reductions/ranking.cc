@@ -3,6 +3,7 @@
 #include "sluice/core/kernels/top_k.h"
 #include "sluice/ops/arguments.h"
 #include "sluice/ops/array.h"
+#include "sluice/ops/checks.h"
 #include "sluice/ops/math.h"
 #include "sluice/ops/op_support.h"
 #include "sluice/ops/reductions.h"
@@ -14,8 +15,7 @@ namespace {
 using kernels::Fold;
 
 void infer_arg_extreme(Inference& c) {
-  const DType index_type = c.attr<DType>("output_type", int64);
-  require(kIndices.contains(index_type), "output_type must be int32 or int64, not ", index_type);
+  const DType index_type = index_dtype(c, "output_type", int64);
   const auto axis = scalar_input(c, 1, "the axis");
   Shape shape = c.shape(0);
   require(shape.rank() != 0, "the input is a scalar, so it has no axis to search");

@@ -5,6 +5,7 @@
 #include "sluice/ops/arguments.h"
 #include "sluice/ops/array.h"
 #include "sluice/ops/basic.h"
+#include "sluice/ops/checks.h"
 #include "sluice/ops/math.h"
 #include "sluice/ops/op_support.h"
 #include "sluice/ops/reductions.h"
@@ -198,11 +199,8 @@ OpDef bias_add_grad_op() {
       .inputs = {{"out_backprop", "T", kNumbers}},
       .infer =
           [](Inference& c) {
-            const auto format = c.attr<std::string>("data_format", "NHWC");
-            require<errors::UnimplementedError>(format == "NHWC", "only NHWC is supported, not ",
-                                                format);
-            require(!c.shape(0).has_rank() || c.shape(0).rank() >= 2,
-                    "the input needs at least two axes, but its shape is ", c.shape(0));
+            require_nhwc(c.attrs());
+            require_rank_at_least(c.shape(0), 2, "the input");
             c.output(c.dtype(0), {c.shape(0)[-1]});
           },
       .gradient =

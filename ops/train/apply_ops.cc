@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "sluice/core/kernels/updates.h"
+#include "sluice/ops/checks.h"
 #include "sluice/ops/op_support.h"
 #include "sluice/ops/train/row_updates.h"
 
@@ -64,10 +65,7 @@ void check_inputs(const Inference& c, const Layout& layout) {
   Shape expected = shape;
   if (layout.is_sparse()) {
     require(shape.rank() != 0, "a scalar variable has no rows to update");
-    const Shape& indices = c.shape(layout.indices);
-    require(!indices.has_rank() || indices.rank() == 1, "indices must be a vector, but has shape ",
-            indices);
-    expected.set(0, indices[0]);
+    expected.set(0, require_rank(c, layout.indices, 1, "indices")[0]);
   }
   require(c.shape(layout.gradient).is_compatible_with(expected), "the gradient has shape ",
           c.shape(layout.gradient), " but must have ", expected, " for a variable of shape ",
