@@ -5,19 +5,13 @@
 namespace sluice {
 namespace {
 
-template <class Index>
-void check_indices(const Index* indices, int64_t count, int64_t num_rows) {
-  const Index* bad =
-      std::find_if(indices, indices + count, [&](Index row) { return row < 0 || row >= num_rows; });
-  if (bad == indices + count) return;
-  fail("indices[", bad - indices, "] = ", *bad, " is not in [0, ", num_rows, ")");
-}
-
 Kernel bind_index_check(const Binding& b) {
   return {[is_wide = b.dtype(0) == int64, count = b.size(0),
            num_rows = b.attr<int64_t>("rows")](const KernelArgs& args) {
-    if (is_wide) return check_indices(args.in<int64_t>(0), count, num_rows);
-    check_indices(args.in<int32_t>(0), count, num_rows);
+    const kernels::IndexReader indices{args.in(0), is_wide};
+    if (const int64_t bad = find_bad_index(indices, count, num_rows); bad >= 0) {
+      fail("indices[", bad, "] = ", indices[bad], " is not in [0, ", num_rows, ")");
+    }
   }};
 }
 

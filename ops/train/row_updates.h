@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "sluice/core/kernels/gather.h"
 #include "sluice/ops/op_support.h"
 
 // What the ops that change variables in place share.
@@ -34,18 +35,15 @@ class IndexedRows {
     // Threads divide the variable's rows, not the indices, since those may repeat.
     const int parts = args.workers.parts_for(count_ * row_size_, 4 * kUpdateGrain);
     args.workers.run(parts, [&](int part) {
+      const kernels::IndexReader indices{args.in(input_), is_wide_};
       for (int64_t i = 0; i < count_; ++i) {
-        const int64_t row = index(args, i);
+        const int64_t row = indices[i];
         if (parts == 1 || row % parts == part) update(row, i);
       }
     });
   }
 
  private:
-  int64_t index(const KernelArgs& args, int64_t i) const {
-    return is_wide_ ? args.in<int64_t>(input_)[i] : args.in<int32_t>(input_)[i];
-  }
-
   int input_;
   bool is_wide_;
   int64_t count_;
