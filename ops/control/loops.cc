@@ -6,6 +6,7 @@
 #include "sluice/ops/control_flow.h"
 #include "sluice/ops/math.h"
 #include "sluice/ops/op_support.h"
+#include "sluice/ops/size_along.h"
 
 namespace sluice {
 namespace {
@@ -33,8 +34,7 @@ void pass_gradient(Backward& b) {
 // Goes through the rows of `elems` with a state, and stacks what each step gives as its next state.
 Tensor stack_steps(const Tensor& elems, DType dtype, const Tensor& initial,
                    const std::function<Tensor(const Tensor&, const Tensor&)>& step) {
-  const int64_t known_rows = elems.shape()[0];
-  const Tensor rows = known_rows != None ? convert_to_tensor(known_rows) : shape(elems)[0];
+  const Tensor rows = convert_to_tensor(size_along(elems, 0));
   const TensorArray inputs = TensorArray(elems.dtype(), {.size = rows}).unstack(elems);
   const auto [count, last, outputs] =
       while_loop([&](const Tensor& i, const Tensor&, const TensorArray&) { return i < rows; },

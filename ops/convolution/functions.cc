@@ -2,12 +2,12 @@
 
 #include "sluice/core/errors.h"
 #include "sluice/graph/build.h"
-#include "sluice/graph/index.h"
 #include "sluice/graph/scopes.h"
 #include "sluice/ops/array.h"
 #include "sluice/ops/convolution.h"
 #include "sluice/ops/math.h"
 #include "sluice/ops/pooling.h"
+#include "sluice/ops/size_along.h"
 
 namespace sluice::nn {
 namespace {
@@ -39,8 +39,7 @@ Tensor dilated_depthwise(const Tensor& input, const Tensor& filter,
   require(attrs.get<std::vector<int64_t>>("strides") == std::vector<int64_t>(4, 1),
           "a depthwise convolution can't have both a rate and strides");
   const auto size_of = [](const Tensor& tensor, int axis) {
-    const int64_t known = tensor.shape()[axis];
-    return known == None ? shape(tensor)[axis] : convert_to_tensor(known, int32);
+    return convert_to_tensor(size_along(tensor, axis), int32);
   };
   std::vector<Tensor> paddings;
   std::vector<Tensor> crops;

@@ -8,6 +8,7 @@
 #include "sluice/ops/control_flow.h"
 #include "sluice/ops/math.h"
 #include "sluice/ops/reductions.h"
+#include "sluice/ops/size_along.h"
 
 namespace sluice::nn {
 namespace {
@@ -15,12 +16,6 @@ namespace {
 using rnn_cell::CellOutput;
 using rnn_cell::RNNCell;
 using rnn_cell::State;
-
-// A number if it is known while building, which lets static shapes follow.
-Input size_along(const Tensor& x, int axis) {
-  const int64_t size = x.shape()[axis];
-  return size != None ? Input(size) : Input(shape(x)[axis]);
-}
 
 Tensor swap_batch_and_time(const Tensor& x) {
   std::vector<int64_t> axes(x.shape().rank());
