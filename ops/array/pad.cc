@@ -1,5 +1,7 @@
 // Ops that surround a tensor with a border, or clear part of it.
 
+#include <absl/strings/ascii.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -251,8 +253,7 @@ void add_pad_ops(OpTable& table) {
 }
 
 Tensor pad(const Input& tensor, const Input& paddings, const PadOptions& options) {
-  std::string mode = options.mode;
-  for (char& letter : mode) letter = std::toupper(letter, std::locale::classic());
+  const std::string mode = absl::AsciiStrToUpper(options.mode);
   if (mode != "CONSTANT") {
     return apply_op("MirrorPad", {tensor, paddings}, {{"mode", mode}}, options.name);
   }

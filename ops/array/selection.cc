@@ -1,6 +1,7 @@
 // Ops whose results have a size that depends on the values of their inputs.
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include <algorithm>
 #include <array>
@@ -66,11 +67,11 @@ std::vector<Array> find_unique(const Array& x, DType index_dtype) {
 std::vector<Array> find_difference(const Array& x, const Array& y, DType index_dtype) {
   Ints kept;
   visit_keys(x.dtype(), [&]<class Key>(DType as) {
-    absl::flat_hash_map<Key, int64_t> excluded;
+    absl::flat_hash_set<Key> excluded;
     const Array keys = x.astype(as);
     const Array unwanted = y.astype(as);
     for (const Key& key : unwanted.span<Key>()) {
-      if (is_findable(key)) excluded.try_emplace(key, 0);
+      if (is_findable(key)) excluded.insert(key);
     }
     for (int64_t i = 0; const Key& key : keys.span<Key>()) {
       if (!excluded.contains(key)) kept.push_back(i);
@@ -147,7 +148,7 @@ std::vector<Array> stitch(const std::vector<Array>& inputs) {
       from += bytes;
     }
   }
-  return {result.dtype() == string ? result.copy() : result};
+  return {result};
 }
 
 void stitch_gradient(Backward& b) {

@@ -25,8 +25,7 @@ struct Elements : Container {
     const Shape& shape = has_twin ? forward->values.at(index)->shape : element_shape;
     require(shape.is_fully_defined(), "element ", index,
             " of the tensor array was never written, and its shape is unknown");
-    return flow.add(
-        "Fill", {flow.constant(Array(shape.as_list())), flow.constant(Array::zeros(dtype, {}))});
+    return array_ops::add_fill(flow, shape, flow.constant(Array::zeros(dtype, {})));
   }
 
   void write(Flow& flow, int64_t index, Value* value) {
