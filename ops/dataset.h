@@ -12,9 +12,9 @@
 
 /// `tf.data`, over tensors that fit in memory.
 ///
-///     auto batches = data::Dataset::from_tensor_slices({images,
-///     labels}).shuffle(60000).batch(100); auto [x, y] =
-///     batches.repeat().make_one_shot_iterator().get_next<2>();
+///     auto examples = data::Dataset::from_tensor_slices({images, labels});
+///     auto batches = examples.shuffle(60000).batch(100).repeat();
+///     auto [x, y] = batches.make_one_shot_iterator().get_next<2>();
 ///
 /// An iterator's position is saved in checkpoints. Its ops are Sluice's own, which TensorFlow
 /// doesn't know.
@@ -59,10 +59,10 @@ class Dataset {
   ///
   /// Ahead of `batch`, elementwise ops, reshapes and `one_hot` run once for a whole batch. Any
   /// other op makes the function be built again for each place in it.
-  using Function = std::function<TensorList(const std::vector<Tensor>&)>;
   Dataset map(const std::function<TensorList(Tensor)>& function) const;
   Dataset map(const std::function<TensorList(Tensor, Tensor)>& function) const;
   Dataset map(const std::function<TensorList(Tensor, Tensor, Tensor)>& function) const;
+  using Function = std::function<TensorList(const std::vector<Tensor>&)>;
   /// `map`, for elements of any number of tensors.
   Dataset map_list(Function function) const;
 
