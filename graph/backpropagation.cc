@@ -23,9 +23,7 @@ Tensor undo_broadcast(const Tensor& gradient, const std::vector<Tensor>& inputs,
       (input.shape().is_fully_defined() && input.shape() == gradient.shape())) {
     return gradient;
   }
-  const Tensor shape = shape_of(input);
-  const Tensor axes = apply_op("BroadcastGradientArgs", {shape, shape_of(gradient)});
-  return apply_op("Reshape", {apply_op("Sum", {gradient, axes}), shape});
+  return unbroadcast(gradient, input);
 }
 
 Tensor add_up(const std::vector<Tensor>& terms) {
@@ -51,6 +49,12 @@ Tensor or_zeros(const Tensor& gradient, const Output& like) {
 }
 
 }  // namespace
+
+Tensor unbroadcast(const Tensor& gradient, const Tensor& operand) {
+  const Tensor shape = shape_of(operand);
+  const Tensor axes = apply_op("BroadcastGradientArgs", {shape, shape_of(gradient)});
+  return apply_op("Reshape", {apply_op("Sum", {gradient, axes}), shape});
+}
 
 Tensor shape_of(const Tensor& tensor) {
   if (tensor.shape().is_fully_defined()) return Input(tensor.shape()).to_tensor(int32, "Shape");

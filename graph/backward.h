@@ -57,6 +57,9 @@ class Backward {
   std::string pass_;
 };
 
+/// Sums `gradient` over the axes along which `operand` was broadcast to its shape.
+Tensor unbroadcast(const Tensor& gradient, const Tensor& operand);
+
 /// A gradient that is zero outside some rows, as an embedding table's is. Rows may repeat.
 ///
 /// It travels as an ordinary dense tensor, so any op accepts it. Optimizers and clipping look

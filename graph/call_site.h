@@ -1,9 +1,14 @@
 #pragma once
 
+#include <string>
+
 namespace sluice {
 
 /// A line of the user's program; 0 if there is none.
 struct SourceLine {
+  /// ` (made at train.cc:12)`, or nothing.
+  std::string made_at() const;
+
   const char* file = "";
   int number = 0;
 };
@@ -25,5 +30,8 @@ struct CallSite {
   /// The last line noted on this thread.
   static SourceLine latest();
 };
+
+/// The user's latest line, for the end of an error's message.
+inline std::string made_here() { return CallSite::latest().made_at(); }
 
 }  // namespace sluice

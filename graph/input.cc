@@ -5,7 +5,6 @@
 
 #include "sluice/core/errors.h"
 #include "sluice/graph/build.h"
-#include "sluice/graph/graph_state.h"
 #include "sluice/graph/scopes.h"
 #include "sluice/graph/variable.h"
 
@@ -49,6 +48,7 @@ DType Input::dtype() const {
 
 Array Input::to_array(DType dtype) const {
   require(is_host(), "a value on the host is needed here, not a tensor");
+  if (is_null_) fail("a tensor is null, as the gradient of something unrelated is", made_here());
   if (!dtype.is_valid()) dtype = this->dtype();
   return is_given() ? array_.convert(dtype) : Array::empty(dtype, {0});
 }
@@ -66,8 +66,7 @@ Tensor convert_to_tensor(const Input& value, DType dtype, const std::string& nam
   if (dtype.is_valid() && tensor.dtype() != dtype) {
     fail("'", tensor.name(), "' is ", tensor.dtype(), " where ", dtype, " is needed; use cast");
   }
-  const bool is_variable = tensor.node().graph->variables.contains(&tensor.node());
-  return is_variable ? Variable::from_tensor(tensor).value() : tensor;
+  return is_variable(tensor) ? Variable::from_tensor(tensor).value() : tensor;
 }
 
 }  // namespace sluice

@@ -17,7 +17,8 @@ class Input {
  public:
   /// Left out. Where a tensor is needed all the same, `{}` is the empty list.
   Input() = default;
-  Input(const Tensor& tensor, CallSite = {}) : tensor_(tensor) {}
+  /// A null tensor counts as left out too, but is refused where a tensor is needed.
+  Input(const Tensor& tensor, CallSite = {}) : tensor_(tensor), is_null_(!tensor) {}
   Input(const Array& array, CallSite = {}) : array_(array) {}
   template <Number T>
   Input(T number, CallSite = {}) : array_(number), is_plain_(true) {}
@@ -49,6 +50,7 @@ class Input {
   Array array_;
   std::vector<Input> items_;  // A list with a tensor somewhere in it.
   bool is_plain_ = false;
+  bool is_null_ = false;
 };
 
 /// As `to_tensor`, but a variable is read and a tensor of another dtype is refused.

@@ -1,6 +1,5 @@
 #include "sluice/graph/tensor.h"
 
-#include <filesystem>
 #include <ostream>
 
 #include "sluice/core/errors.h"
@@ -22,11 +21,7 @@ Array run_in_default_session(const Fetch& fetch, const FeedDict& feeds) {
 
 std::string Node::label() const { return cat(type, " '", name, "'"); }
 
-std::string Node::made_at() const {
-  if (where.number == 0) return "";
-  const std::string file = std::filesystem::path(where.file).filename();
-  return cat(" (made at ", file, ":", where.number, ")");
-}
+std::string Node::made_at() const { return where.made_at(); }
 
 Tensor::Tensor(Node& node, int index) : node_(share(node)), index_(index) {
   if (index < 0 || index >= std::ssize(node.outputs)) {

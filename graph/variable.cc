@@ -29,11 +29,14 @@ Tensor create_variable(const Input& initial_value, const VariableOptions& option
   const Operation initializer =
       add_op("Assign", {handle, initial}, {{"validate_shape", options.validate_shape}});
   const Tensor snapshot = apply_op("Identity", {handle}, {}, "read");
-  VariableParts& parts = handle.node().graph->variables.at(&handle.node());
-  parts.initializer = &initializer.node();
-  parts.initial_value = Output::of(initial);
-  parts.snapshot = Output::of(snapshot);
-  parts.trainable = options.trainable;
+  {
+    GraphState& graph = *handle.node().graph;
+    const std::lock_guard lock(graph.mutex);
+    graph.variables[&handle.node()] = {.initializer = &initializer.node(),
+                                       .initial_value = Output::of(initial),
+                                       .snapshot = Output::of(snapshot),
+                                       .trainable = options.trainable};
+  }
 
   std::vector<std::string> keys = options.collections;
   if (keys.empty()) keys.push_back(GraphKeys::GLOBAL_VARIABLES);
@@ -48,9 +51,12 @@ Tensor create_variable(const Input& initial_value, const VariableOptions& option
 Variable::Variable(const Input& initial_value, const VariableOptions& options)
     : Tensor(create_variable(initial_value, options)) {}
 
+bool is_variable(const Tensor& tensor) {
+  return tensor.node().graph->variables.contains(&tensor.node());
+}
+
 Variable Variable::from_tensor(const Tensor& tensor) {
-  require(tensor.node().graph->variables.contains(&tensor.node()), "'", tensor.name(),
-          "' is not a variable");
+  require(is_variable(tensor), "'", tensor.name(), "' is not a variable");
   Variable variable;
   static_cast<Tensor&>(variable) = tensor;
   return variable;

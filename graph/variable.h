@@ -51,4 +51,7 @@ class Variable : public Tensor {
   void load(const Array& value) const;
 };
 
+/// Whether `Variable::from_tensor` takes it.
+bool is_variable(const Tensor& tensor);
+
 }  // namespace sluice

@@ -1,21 +1,12 @@
 #pragma once
 
-#include <string>
 #include <string_view>
 
 #include "sluice/core/errors.h"
 #include "sluice/graph/input.h"
-#include "sluice/graph/node.h"
 
 // Checks that a public function makes itself, where no op's inference would.
 namespace sluice {
-
-/// ` (made at train.cc:12)`, for the user's latest call.
-inline std::string made_here() {
-  Node call;
-  call.where = CallSite::latest();
-  return call.made_at();
-}
 
 /// `require`, with the user's file and line after the message.
 template <class... Parts>

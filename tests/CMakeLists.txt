@@ -69,7 +69,6 @@ endif()
 sluice_add_tests(planner)
 
 sluice_add_tests(reliability)
-set_tests_properties(reliability PROPERTIES TIMEOUT 300)
 target_compile_definitions(reliability_test PRIVATE
   SLUICE_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/formats/fixtures")
 if(SLUICE_BUILD_KERAS)

@@ -1,6 +1,7 @@
 // Ops that trade blocks of pixels for channels or examples. Each is a transpose in disguise.
 
 #include "sluice/ops/array/support.h"
+#include "sluice/ops/checks.h"
 
 namespace sluice {
 namespace {
@@ -14,8 +15,7 @@ int64_t divide_size(int64_t size, int64_t block, std::string_view what) {
 }
 
 int64_t block_size(const Attrs& attrs) {
-  const auto format = attrs.get<std::string>("data_format", "NHWC");
-  require<errors::UnimplementedError>(format == "NHWC", "only NHWC is supported, not ", format);
+  require_nhwc(attrs);
   const int64_t size = attrs.get<int64_t>("block_size");
   require(size >= 2, "block_size must be at least 2, but is ", size);
   return size;

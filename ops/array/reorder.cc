@@ -43,11 +43,7 @@ std::vector<RowSplit> broadcast_splits(const Binding& c) {
 }
 
 void broadcast_gradient(Backward& b) {
-  b.set(0, [&] {
-    const Tensor sizes = shape(b.input(0), {.out_type = b.input(1).dtype()});
-    const Tensor axes = apply_op("BroadcastGradientArgs", {sizes, b.input(1)});
-    return reshape(apply_op("Sum", {b.grad(), axes}), sizes);
-  });
+  b.set(0, [&] { return unbroadcast(b.grad(), b.input(0)); });
 }
 
 void infer_tile(Inference& c) {

@@ -1,7 +1,6 @@
 // Ops that combine two or more numbers.
 
 #include "sluice/core/kernels/elementwise.h"
-#include "sluice/ops/arguments.h"
 #include "sluice/ops/array.h"
 #include "sluice/ops/basic.h"
 #include "sluice/ops/elementwise/family.h"
@@ -166,7 +165,6 @@ Tensor add_n(const std::vector<Tensor>& inputs, const std::string& name, CallSit
 
 Tensor clip_by_value(const Input& t, const Input& clip_value_min, const Input& clip_value_max,
                      const std::string& name) {
-  require_of_call(t.is_given(), "clip_by_value: the tensor is null, as a missing gradient is");
   // A table's gradient stays sparse, as in TensorFlow.
   if (auto rows = t.is_host() ? std::nullopt : IndexedSlices::behind(t.to_tensor())) {
     rows->values = clip_by_value(rows->values, clip_value_min, clip_value_max, name);

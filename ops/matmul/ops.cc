@@ -85,13 +85,6 @@ void infer_batch_product(Inference& c, bool broadcasts) {
   }
 }
 
-/// Sums `gradient` over the batch axes along which `operand` was broadcast.
-Tensor unbroadcast(const Tensor& gradient, const Tensor& operand) {
-  const Tensor operand_shape = shape(operand);
-  const Tensor axes = apply_op("BroadcastGradientArgs", {operand_shape, shape(gradient)});
-  return reshape(reduce_sum(gradient, axes), operand_shape);
-}
-
 void product_gradient(Backward& g, TransposeAttrs names, bool broadcasts) {
   const bool transpose_a = g.attr<bool>(names.a, false);
   const bool transpose_b = g.attr<bool>(names.b, false);

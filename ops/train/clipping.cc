@@ -5,7 +5,6 @@
 #include "sluice/core/errors.h"
 #include "sluice/graph/backward.h"
 #include "sluice/graph/scopes.h"
-#include "sluice/ops/arguments.h"
 #include "sluice/ops/array.h"
 #include "sluice/ops/basic.h"
 #include "sluice/ops/math.h"
@@ -48,7 +47,6 @@ void check_limit(const Input& clip_norm) {
 }  // namespace
 
 Tensor clip_by_norm(const Input& t, const Input& clip_norm, const ClipByNormOptions& options) {
-  require_of_call(t.is_given(), "clip_by_norm: the tensor is null, as a missing gradient is");
   check_limit(clip_norm);
   const OpScope scope(options.name, "clip_by_norm", {t, clip_norm});
   const Tensor tensor = convert_to_tensor(t, {}, "t");

@@ -2,7 +2,6 @@
 
 #include "sluice/core/errors.h"
 #include "sluice/graph/collections.h"
-#include "sluice/graph/graph_state.h"
 #include "sluice/graph/scopes.h"
 #include "sluice/ops/basic.h"
 #include "sluice/ops/math.h"
@@ -39,8 +38,7 @@ Operation ExponentialMovingAverage::apply(const TensorList& var_list) {
   std::vector<Tensor> updates;
   for (const Tensor& var : var_list) {
     // A fresh read, so that an average applied after a training step sees that step's result.
-    const bool is_variable = var.graph().state().variables.contains(&var.node());
-    const Tensor value = is_variable ? Variable::from_tensor(var).read_value() : var;
+    const Tensor value = is_variable(var) ? Variable::from_tensor(var).read_value() : var;
     updates.push_back(assign_moving_average(average(var), value, decay));
   }
   return group(updates, scope.name());
@@ -53,7 +51,7 @@ Variable ExponentialMovingAverage::make_shadow(const Tensor& var) const {
           var.dtype());
   const auto outside = init_scope();
   Initializer start = zeros_initializer();
-  if (var.graph().state().variables.contains(&var.node())) {
+  if (is_variable(var)) {
     start = Variable::from_tensor(var).initialized_value();
     add_to_collection(GraphKeys::MOVING_AVERAGE_VARIABLES, var);
   }

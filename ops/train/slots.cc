@@ -17,8 +17,8 @@ Variable create_slot(const Tensor& primary, const std::string& name,
                                      .initializer = initializer,
                                      .trainable = false});
   }
-  require(primary.graph().state().variables.contains(&primary.node()), "Can't keep ", name,
-          " for '", primary.name(), "', because its shape ", primary.shape(), " isn't fully known");
+  require(is_variable(primary), "Can't keep ", name, " for '", primary.name(),
+          "', because its shape ", primary.shape(), " isn't fully known");
   // Only the primary's initializer knows the shape.
   const auto outside = init_scope();
   const Tensor sizes = shape(Variable::from_tensor(primary).initialized_value());

@@ -2,14 +2,15 @@
 
 #include <fstream>
 
+#include "sluice/core/files.h"
 #include "sluice/core/kernels/crc32c.h"
+#include "sluice/core/raw_bytes.h"
 #include "sluice/io/csv.h"
 #include "sluice/io/idx.h"
 #include "sluice/io/npy.h"
 #include "sluice/keras/config.h"
 #include "sluice/keras/model.h"
 #include "sluice/proto/saving.pb.h"
-#include "sluice/session/saving/blocks.h"
 #include "sluice/session/saving/checkpoint.h"
 #include "sluice/session/saving/sorted_table.h"
 
@@ -72,8 +73,7 @@ void read_checkpoint(const std::string& input, const fs::path& folder) {
     for (auto& variable : *index.mutable_variables()) seal(*variable.mutable_block());
     seal(*index.mutable_meta_graph());
     const std::string bytes = index.SerializeAsString();
-    file += bytes + saving::bytes_of_integer<uint64_t>(bytes.size()) +
-            saving::bytes_of_integer(crc32c(bytes));
+    file += bytes + bytes_of_integer<uint64_t>(bytes.size()) + bytes_of_integer(crc32c(bytes));
   }
   put(folder / "own", file);
   read_everything(folder / "own");
@@ -82,7 +82,7 @@ void read_checkpoint(const std::string& input, const fs::path& folder) {
 Inputs checkpoint_seeds() {
   const std::string file = read_file(fixture("version1.ckpt"));
   const size_t end = file.size() - kTrailerSize;
-  const size_t start = end - saving::integer_at<uint64_t>(file, end);
+  const size_t start = end - integer_at<uint64_t>(file, end);
   proto::CheckpointIndex index;
   index.ParseFromString(file.substr(start, end - start));
   const size_t end_of_values = start - index.meta_graph().size();
@@ -158,8 +158,8 @@ Inputs numpy_seeds() {
   for (const char* type : {">i2", "<f2", "<U1", "<u8", "<f16"}) {
     const std::string header =
         cat("{'descr': '", type, "', 'fortran_order': True, 'shape': (2, 3), }\n");
-    seeds.push_back("\x93NUMPY\x01\0"s + saving::bytes_of_integer<uint16_t>(header.size()) +
-                    header + std::string(96, '\0'));
+    seeds.push_back("\x93NUMPY\x01\0"s + bytes_of_integer<uint16_t>(header.size()) + header +
+                    std::string(96, '\0'));
   }
   return seeds;
 }

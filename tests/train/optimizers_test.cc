@@ -189,8 +189,10 @@ TEST_CASE("clipping by norm") {
   check_close(clipped[2], 6);
   check_close(tf::clip_by_global_norm(tf::constant({1.0, HUGE_VAL}), 1).first[0], {NAN, NAN});
   check_error([] { tf::clip_by_norm(1.0, -1); }, {"clip_norm", "-1"});
-  check_error([] { tf::clip_by_norm(tf::Tensor(), 1); }, {"clip_by_norm", "null"});
-  check_error([] { tf::clip_by_value(tf::Tensor(), -1, 1); }, {"clip_by_value", "null"});
+  check_error([] { tf::clip_by_norm(tf::Tensor(), 1); }, {"null", "optimizers_test.cc"});
+  check_error([] { tf::clip_by_value(tf::Tensor(), -1, 1); }, {"null", "optimizers_test.cc"});
+  check_error([] { tf::reduce_sum(tf::Tensor()); }, {"null"});
+  check_error([] { tf::cast(tf::Tensor(), tf::float32); }, {"null"});
 }
 
 TEST_CASE("a table's gradient stays sparse through clipping and the optimizer") {
