@@ -104,3 +104,15 @@ TEST_CASE("Elements don't wrap around in a type that no dtype stores") {
   check_error([] { tf::Array(-1).item<size_t>(); }, {"-1", "doesn't fit"});
   check_error([] { tf::Array{1, 40000}.to_vector<int16_t>(); }, {"40000", "32767"});
 }
+
+TEST_CASE("Large arrays that are alive together never share memory, though freed ones are reused") {
+  std::vector<Array> alive(7);
+  for (int round = 0; round < 60; ++round) {
+    Array& array = alive[round * 3 % alive.size()];
+    array = Array::empty(tf::int32, {(1 + round % 4) << 20});
+    array.span<int32_t>().front() = array.span<int32_t>().back() = round;
+    for (const Array& other : alive) {
+      CHECK((&other == &array || !other.has_value() || other[0].item<int>() != round));
+    }
+  }
+}
