@@ -5,12 +5,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <filesystem>
 #include <system_error>
 #include <utility>
 
 #include "sluice/core/errors.h"
+#include "sluice/core/workers.h"
 
 namespace sluice {
 namespace {
@@ -93,6 +95,12 @@ void InputFile::read(uint64_t offset, uint64_t count, void* destination) const {
     require<errors::DataLossError>(got > 0, "'", path_, "' was cut short while it was being read");
     done += got;
   }
+}
+
+int InputFile::threads_for(uint64_t count) {
+  constexpr uint64_t kBytesPerThread = 2 << 20;
+  const uint64_t most = count / kBytesPerThread;
+  return most < 2 ? 1 : static_cast<int>(std::min<uint64_t>(most, available_cores()));
 }
 
 std::string InputFile::read(uint64_t offset, uint64_t count) const {

@@ -26,6 +26,10 @@ class InputFile {
   void read(uint64_t offset, uint64_t count, void* destination) const;
   std::string read(uint64_t offset, uint64_t count) const;
 
+  /// How many threads are worth starting to read that much. Most of a read is the system clearing
+  /// fresh pages and copying to them, which cores can share.
+  static int threads_for(uint64_t count);
+
  private:
   void require_range(uint64_t offset, uint64_t count) const;
 

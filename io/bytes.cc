@@ -14,8 +14,6 @@ namespace sluice::io::detail {
 namespace {
 
 constexpr std::string_view kGzipMagic = "\x1f\x8b";
-/// Most of a read is the system clearing fresh pages and copying to them, which cores can share.
-constexpr int64_t kBytesPerThread = 2 << 20;
 /// A hint is trusted only up to this ratio, since the end of a file that is cut short is no size.
 constexpr size_t kLikelyRatio = 16;
 
@@ -27,11 +25,10 @@ Bytes owning(const std::shared_ptr<std::byte>& memory, size_t size) {
 
 Bytes load_bytes(const InputFile& file, uint64_t offset, uint64_t count) {
   const auto memory = allocate(count);
-  const auto size = static_cast<int64_t>(count);
-  Workers workers(size < 2 * kBytesPerThread ? 1 : available_cores());
-  workers.for_ranges(size, kBytesPerThread, [&](Range share, int) {
-    file.read(offset + share.begin, share.size(), memory.get() + share.begin);
-  });
+  Workers(InputFile::threads_for(count))
+      .for_ranges(static_cast<int64_t>(count), 1, [&](Range share, int) {
+        file.read(offset + share.begin, share.size(), memory.get() + share.begin);
+      });
   return owning(memory, count);
 }
 

@@ -123,6 +123,7 @@ class Session::Engine {
   }
 
   VariableStore& variables() { return runtime_.variables; }
+  int threads() const { return runtime_.options.device.threads; }
 
   const Graph graph;
 
@@ -231,6 +232,8 @@ std::string Session::plan_as_graphviz(const std::vector<Fetch>& fetches, const F
 }
 
 Graph Session::graph() const { return engine().graph; }
+
+int Session::threads() const { return engine().threads(); }
 
 void Session::close() { engine_.reset(); }
 

@@ -104,6 +104,8 @@ class Session : public Runner {
   std::string plan_as_graphviz(const std::vector<Fetch>& fetches, const FeedDict& feeds = {});
 
   Graph graph() const;
+  /// How many threads a run may use, the caller's included.
+  int threads() const;
   /// Frees the variables, plans and threads now. A later run throws.
   void close();
 

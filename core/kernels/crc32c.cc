@@ -12,16 +12,25 @@ namespace {
 
 constexpr size_t kWord = sizeof(uint64_t);
 
+// Remainders are polynomials, with the constant term in the highest bit.
+constexpr uint32_t times_x(uint32_t remainder) {
+  constexpr uint32_t kReflectedPolynomial = 0x82f63b78;
+  return (remainder >> 1) ^ ((remainder & 1) * kReflectedPolynomial);
+}
+
+uint32_t multiply(uint32_t a, uint32_t b) {
+  uint32_t product = 0;
+  for (; a != 0; a <<= 1, b = times_x(b)) product ^= (a >> 31) * b;
+  return product;
+}
+
 // kTables[n][b] is what the byte b adds to the remainder once n more bytes have followed it.
 constexpr auto kTables = [] {
-  constexpr uint32_t kReflectedPolynomial = 0x82f63b78;
   std::array<std::array<uint32_t, 256>, kWord> tables{};
   for (uint32_t byte = 0; byte < 256; ++byte) {
     uint32_t remainder = byte;
     for (auto& table : tables) {
-      for (int bit = 0; bit < 8; ++bit) {
-        remainder = (remainder >> 1) ^ ((remainder & 1) * kReflectedPolynomial);
-      }
+      for (int bit = 0; bit < 8; ++bit) remainder = times_x(remainder);
       table[byte] = remainder;
     }
   }
@@ -72,6 +81,15 @@ uint32_t crc32c(std::string_view bytes, uint32_t before) {
     remainder = (remainder >> 8) ^ kTables[0][(remainder ^ byte) & 0xff];
   }
   return ~remainder;
+}
+
+uint32_t join_crc32c(uint32_t first, uint32_t second, uint64_t second_size) {
+  // Each byte that follows multiplies the first remainder by x^8.
+  uint32_t power = 1U << (31 - 8);
+  for (; second_size != 0; second_size /= 2, power = multiply(power, power)) {
+    if (second_size % 2 != 0) first = multiply(first, power);
+  }
+  return first ^ second;
 }
 
 }  // namespace sluice::kernels

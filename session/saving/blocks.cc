@@ -1,8 +1,11 @@
 #include "sluice/session/saving/blocks.h"
 
+#include <algorithm>
+
 #include "sluice/core/errors.h"
 #include "sluice/core/kernels/crc32c.h"
 #include "sluice/core/memory.h"
+#include "sluice/core/workers.h"
 #include "sluice/graph/formats/values.h"
 
 namespace sluice::saving {
@@ -16,14 +19,29 @@ void require_in_file(const InputFile& file, const Block& block, const std::strin
                  "it ends before " + what + " does");
 }
 
-void read_checked(const InputFile& file, const Block& block, char* destination,
-                  const std::string& what) {
+// Reads a range of the block to the same range of `destination`, and gives its checksum.
+uint32_t read_range(const InputFile& file, const Block& block, Range range, char* destination) {
   uint32_t crc = 0;
-  for (uint64_t done = 0; done < block.size; done += kPiece) {
-    const uint64_t count = std::min(kPiece, block.size - done);
+  for (int64_t done = range.begin; done < range.end; done += kPiece) {
+    const uint64_t count = std::min<uint64_t>(kPiece, range.end - done);
     file.read(block.offset + done, count, destination + done);
     crc = kernels::crc32c({destination + done, count}, crc);
   }
+  return crc;
+}
+
+void read_checked(const InputFile& file, const Block& block, char* destination,
+                  const std::string& what, int threads) {
+  const int parts = std::clamp(threads, 1, InputFile::threads_for(block.size));
+  const auto share = [&](int part) {
+    return Range::share(static_cast<int64_t>(block.size), part, parts);
+  };
+  std::vector<uint32_t> crcs(parts);
+  Workers(parts).run(
+      parts, [&](int part) { crcs[part] = read_range(file, block, share(part), destination); });
+  uint32_t crc = crcs[0];
+  for (int part = 1; part < parts; ++part)
+    crc = kernels::join_crc32c(crc, crcs[part], share(part).size());
   require_intact(crc == block.crc32c, file.path(), "the checksum of " + what + " is wrong");
 }
 
@@ -46,17 +64,17 @@ uint32_t write_block(AtomicFile& file, std::string_view bytes) {
 std::string read_bytes(const InputFile& file, const Block& block, const std::string& what) {
   require_in_file(file, block, what);
   std::string bytes(block.size, '\0');
-  read_checked(file, block, bytes.data(), what);
+  read_checked(file, block, bytes.data(), what, 1);
   return bytes;
 }
 
 Array read_numbers(const InputFile& file, const Block& block, DType dtype, const Shape& shape,
-                   const std::string& what) {
+                   const std::string& what, int threads) {
   require_in_file(file, block, what);
   require_intact(shape.is_fully_defined() && block.size == byte_size(dtype, shape), file.path(),
                  cat(what, " is ", dtype, shape, " but has ", block.size, " bytes"));
   Array array = Array::empty(dtype, shape);
-  read_checked(file, block, reinterpret_cast<char*>(array.bytes()), what);
+  read_checked(file, block, reinterpret_cast<char*>(array.bytes()), what, threads);
   formats::normalize_bools(array);
   return array;
 }

@@ -33,7 +33,7 @@ uint32_t write_block(AtomicFile& file, std::string_view bytes);
 /// Each checks the block's size before it allocates, and its checksum. `what` names it in errors.
 std::string read_bytes(const InputFile& file, const Block& block, const std::string& what);
 Array read_numbers(const InputFile& file, const Block& block, DType dtype, const Shape& shape,
-                   const std::string& what);
+                   const std::string& what, int threads);
 
 /// Cuts all of `text` into an array of strings.
 Array split_strings(std::string_view text, const std::vector<uint64_t>& lengths, const Shape& shape,

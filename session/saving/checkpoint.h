@@ -36,6 +36,8 @@ class CheckpointReader {
   std::map<std::string, Shape> get_variable_to_shape_map() const;
   bool has_tensor(const std::string& name) const { return variables_.contains(name); }
   Array get_tensor(const std::string& name) const;
+  /// Lets this many threads share the reading of a large variable, instead of one.
+  void set_threads(int threads) { threads_ = threads; }
 
   /// The positions of random streams.
   virtual std::map<std::string, int64_t> counters() const = 0;
@@ -45,12 +47,14 @@ class CheckpointReader {
  protected:
   explicit CheckpointReader(std::string path) : path_(std::move(path)) {}
   void add_variable(const std::string& name, const Entry& entry) { variables_[name] = entry; }
+  int threads() const { return threads_; }
 
  private:
   virtual Array read(const std::string& name, const Entry& entry) const = 0;
 
   std::string path_;
   std::map<std::string, Entry> variables_;
+  int threads_ = 1;
 };
 
 /// Opens a Sluice checkpoint, or a TensorFlow one by its prefix or by any of its files. The single

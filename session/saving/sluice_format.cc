@@ -94,7 +94,8 @@ class Reader : public train::CheckpointReader {
   Array read(const std::string& name, const Entry& entry) const override {
     const Block& block = blocks_.at(name);
     const std::string what = "variable '" + name + "'";
-    if (entry.dtype != string) return read_numbers(file_, block, entry.dtype, entry.shape, what);
+    if (entry.dtype != string)
+      return read_numbers(file_, block, entry.dtype, entry.shape, what, threads());
 
     const std::string bytes = read_bytes(file_, block, what);
     const auto count = static_cast<uint64_t>(entry.shape.num_elements());

@@ -126,7 +126,7 @@ class Reader : public train::CheckpointReader {
     const Shape shape = formats::decode(entry.shape());
     const std::string what = "variable '" + name + "'";
     return dtype == string ? read_strings(shard, block, shape, what)
-                           : read_numbers(shard, block, dtype, shape, what);
+                           : read_numbers(shard, block, dtype, shape, what, threads());
   }
 
   Array read_parts(const proto::BundleEntry& entry, const std::string& name,

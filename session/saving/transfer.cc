@@ -99,6 +99,7 @@ train::CheckpointContents collect_variables(const SessionState& state,
 void restore_variables(Session& sess, const VariableList& variables, const std::string& path,
                        const train::RestoreOptions& options) {
   const std::unique_ptr<CheckpointReader> reader = train::load_checkpoint(path);
+  reader->set_threads(sess.threads());
   const VariableList matched = match(variables, *reader, options.allow_missing);
   const bool is_ours = reader->format() == train::CheckpointFormat::kSluice;
   // Reading the graph checks it, so that damage anywhere in the file is noticed.

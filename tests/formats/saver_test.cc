@@ -36,7 +36,26 @@ TEST_CASE("CRC-32C gives the standard's check value, however the text is cut") {
       crc = tf::kernels::crc32c(text.substr(at, piece), crc);
     }
     CHECK(crc == tf::kernels::crc32c(text));
+    const uint32_t rest = tf::kernels::crc32c(text.substr(piece));
+    CHECK(crc == tf::kernels::join_crc32c(tf::kernels::crc32c(text.substr(0, piece)), rest,
+                                          text.size() - piece));
   }
+}
+
+TEST_CASE("threads share the reading of a large variable, and notice damage in any share") {
+  const tf::Array value = counting(1201, 1001);
+  const tf::Variable large(value);
+  const TemporaryFolder folder;
+  InitializedSession saving;
+  const std::string path = Saver().save(saving, folder / "model", {.write_meta_graph = false});
+  tf::Session sess({.intra_op_parallelism_threads = 2});
+  Saver().restore(sess, path);
+  CHECK(tf::identical(sess.run(large), value));
+
+  std::string bytes = tf::read_file(path);
+  bytes[bytes.size() / 4 * GENERATE(1, 3)] ^= 1;
+  tf::write_file(path, bytes);
+  check_error([&] { Saver().restore(sess, path); }, {"checksum"});
 }
 
 TEST_CASE("every dtype is restored by name, bit for bit") {
