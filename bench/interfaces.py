@@ -9,8 +9,9 @@ import os
 import shutil
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
-from typing import Callable, Dict, List, Tuple
+from typing import Callable, Dict, List
 
 from measuring import read_idx
 from programs import MNIST_DIR, add_sluice_flag, output_of
@@ -33,13 +34,11 @@ def best_of(rounds: int, job: Callable[[], float]) -> float:
     return min(afresh() for _ in range(rounds))
 
 
-def measure(name: str, scale: int, model: List[str], args: argparse.Namespace) -> Tuple[float, float]:
-    def ours() -> float:
-        if name == "command":
-            return microseconds_of(lambda: output_of([args.sluice, "run", *model]))
-        return float(output_of([args.sluice.with_name("interfaces_bench"), name, scale, "."]))
-
-    return best_of(args.rounds, lambda: JOBS[name](scale)), best_of(args.rounds, ours)
+def time_sluice(name: str, scale: int, model: List[str], args: argparse.Namespace) -> float:
+    if name == "command":
+        command = [args.sluice, "run", *model]
+        return best_of(args.rounds, lambda: microseconds_of(lambda: output_of(command)))
+    return float(output_of([args.sluice.with_name("interfaces_bench"), name, scale, args.rounds]))
 
 
 def main() -> None:
@@ -66,7 +65,8 @@ def main() -> None:
             if needs_files:
                 write_data(scale, pixels, digits)
             for name in args.jobs:
-                theirs, ours = measure(name, scale, model, args)
+                theirs = best_of(args.rounds, partial(JOBS[name], scale))
+                ours = time_sluice(name, scale, model, args)
                 cells = [microseconds(theirs / 1e3), microseconds(ours / 1e3)]
                 rows[name] += [*cells, f"{theirs / ours:.2f}×"]
                 print(*rows[name], sep="\t", file=sys.stderr)

@@ -1,9 +1,14 @@
 // Sluice's half of interfaces.py, which writes the files that these jobs read.
-// `interfaces_bench JOB SCALE FOLDER` prints the microseconds that one job takes.
+// `interfaces_bench JOB SCALE ROUNDS` works in the current folder, and prints the best
+// microseconds.
 
 #include <sluice/sluice.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
+#include <cmath>
+#include <filesystem>
 #include <functional>
 #include <iostream>
 #include <map>
@@ -132,9 +137,15 @@ int main(int argc, char** argv) try {
       {"fit", fit},
       {"predict", predict},
       {"summaries", summaries}};
-  tf::require(argc == 4 && jobs.contains(argv[1]), "usage: interfaces_bench JOB SCALE FOLDER");
-  std::filesystem::current_path(argv[3]);
-  std::cout << std::fixed << jobs.at(argv[1])(std::stoi(argv[2])) << '\n';
+  tf::require(argc == 4 && jobs.contains(argv[1]), "usage: interfaces_bench JOB SCALE ROUNDS");
+  double best = HUGE_VAL;
+  for (int round = 0; round < std::stoi(argv[3]); ++round) {
+    tf::reset_default_graph();
+    std::filesystem::remove_all("saved");
+    sync();
+    best = std::min(best, jobs.at(argv[1])(std::stoi(argv[2])));
+  }
+  std::cout << std::fixed << best << '\n';
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

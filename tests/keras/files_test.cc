@@ -147,13 +147,15 @@ TEST_CASE("a loss that ignores a class isn't taken for one that doesn't") {
 }
 
 TEST_CASE("Theano's kernels are turned by half a circle") {
-  auto file = tf::io::detail::Hdf5File::create();
-  file.write_string("/", "backend", "theano");
-  file.add_array("/c/W", tf::Array({1, 2, 3, 4}).astype(tf::float32).reshape({2, 2, 1, 1}));
-  file.write_strings("/c", "weight_names", {"W"});
-  file.write_strings("/", "layer_names", {"c"});
   const TemporaryFolder folder;
-  tf::write_file(folder / "weights.h5", file.to_bytes());
+  {
+    auto file = tf::io::detail::Hdf5File::create();
+    file.write_string("/", "backend", "theano");
+    file.add_array("/c/W", tf::Array({1, 2, 3, 4}).astype(tf::float32).reshape({2, 2, 1, 1}));
+    file.write_strings("/c", "weight_names", {"W"});
+    file.write_strings("/", "layer_names", {"c"});
+    tf::write_file(folder / "weights.h5", file.to_bytes());
+  }
 
   keras::Sequential model({Conv2D(1, 2, {.use_bias = false, .input_shape = {2, 2, 1}})});
   model.load_weights(folder / "weights.h5");
