@@ -1,6 +1,7 @@
 #include "sluice/io/batches.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "sluice/core/errors.h"
@@ -31,12 +32,18 @@ void gather_rows(const Array& source, std::span<const int64_t> rows, Array& batc
 
   // Shuffled rows miss every cache, and the processor can't guess where the next one starts.
   constexpr size_t kRowsAhead = 2;
-  const size_t prefetched = std::min<size_t>(row_bytes, 16 * kAlignment);
   for (size_t i = 0; i < rows.size(); ++i) {
+    const std::byte* from = source.bytes() + rows[i] * row_bytes;
     const std::byte* ahead =
         source.bytes() + rows[std::min(i + kRowsAhead, rows.size() - 1)] * row_bytes;
-    for (size_t at = 0; at < prefetched; at += kAlignment) __builtin_prefetch(ahead + at);
-    std::copy_n(source.bytes() + rows[i] * row_bytes, row_bytes, batch.bytes() + i * row_bytes);
+    std::byte* to = batch.bytes() + i * row_bytes;
+    size_t at = 0;
+    for (; at + kAlignment < row_bytes; at += kAlignment) {
+      __builtin_prefetch(ahead + at, 0, 2);
+      std::memcpy(to + at, from + at, kAlignment);
+    }
+    __builtin_prefetch(ahead + at, 0, 2);
+    std::copy(from + at, from + row_bytes, to + at);
   }
 }
 

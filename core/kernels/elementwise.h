@@ -21,4 +21,8 @@ BlockLoop select_loop(DType dtype);
 /// Adds as many operands as the parameter says.
 BlockLoop add_n_loop(DType dtype);
 
+/// The floats `start + i * step`, for `i` from the parameter on. Its two operands are one double
+/// each.
+BlockLoop progression_loop(DType dtype);
+
 }  // namespace sluice::kernels

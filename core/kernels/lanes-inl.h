@@ -139,6 +139,11 @@ constexpr double sin_coefficient(int n) {
 constexpr double cos_coefficient(int n) { return alternating(n) * simd::exp_coefficient(2 * n); }
 constexpr double atan_coefficient(int n) { return alternating(n) / (2 * n + 1); }
 
+constexpr double central_binomial_share(int n) {
+  return n == 0 ? 1 : central_binomial_share(n - 1) * (2 * n - 1) / (2 * n);
+}
+constexpr double asin_coefficient(int n) { return central_binomial_share(n) / (2 * n + 1); }
+
 /// The sine of `x` plus `quarters` right angles.
 template <class T>
 HWY_INLINE Lanes<T> turned_sine(Lanes<T> x, int quarters) {
@@ -183,6 +188,29 @@ HWY_INLINE Lanes<T> atan(Lanes<T> x) {
   return with_sign_of(x, turn + t * simd::series<atan_coefficient, kTerms>((t * t).v));
 }
 
+/// `asin(|x|)` up to a half, and `acos(|x|) / 2` beyond, where that series converges faster.
+template <class T>
+HWY_INLINE Lanes<T> small_arc(Lanes<T> x) {
+  const Lanes<T> size = abs(x);
+  const Lanes<T> square = pick(size > 0.5, 0.5 - size * 0.5, size * size);
+  const Lanes<T> sine = pick(size > 0.5, sqrt(square), size);
+  constexpr int kTerms = std::same_as<T, float> ? 10 : 24;
+  return sine + sine * square * simd::series<asin_coefficient, kTerms, 1>(square.v);
+}
+
+template <class T>
+HWY_INLINE Lanes<T> asin(Lanes<T> x) {
+  const Lanes<T> arc = small_arc(x);
+  return with_sign_of(x, pick(abs(x) > 0.5, std::numbers::pi / 2 - 2 * arc, arc));
+}
+
+template <class T>
+HWY_INLINE Lanes<T> acos(Lanes<T> x) {
+  const Lanes<T> arc = small_arc(x);
+  const Lanes<T> outer = pick(x < 0, std::numbers::pi - 2 * arc, 2 * arc);
+  return pick(abs(x) > 0.5, outer, std::numbers::pi / 2 - with_sign_of(x, arc));
+}
+
 /// The angle of the point (x, y).
 template <class T>
 HWY_INLINE Lanes<T> atan2(Lanes<T> y, Lanes<T> x) {
@@ -214,7 +242,8 @@ HWY_INLINE Lanes<float> erf(Lanes<float> x) {
   const Lanes<float> log_rest =
       simd::polynomial((size - 1).v, -1.84960563, -2.63895701, -0.843242971, -0.0409731076,
                        0.00896119349, -0.00112474909);
-  return with_sign_of(x, pick(size < 1, near, 1 - exp(log_rest)));
+  const Lanes<float> far = hn::Neg(simd::SplitExp(log_rest.v).minus_one());
+  return with_sign_of(x, pick(size < 1, near, far));
 }
 
 /// Computes `formula(x, y)` in float64.

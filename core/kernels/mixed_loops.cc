@@ -1,5 +1,6 @@
 // The elementwise loops that no formula makes, because their operands vary in type or in number.
 
+#include <algorithm>
 #include <cmath>
 #include <concepts>
 #include <limits>
@@ -94,7 +95,30 @@ void add_n(const void* const* operands, void* out, int64_t count, double paramet
   }
 }
 
+template <class T>
+void progression(const void* const* operands, void* out, int64_t count, double first) {
+  const double start = *static_cast<const double*>(operands[0]);
+  const double step = *static_cast<const double*>(operands[1]);
+  const hn::ScalableTag<double> d;
+  auto places = hn::Iota(d, first);
+  HWY_ALIGN double batch[simd::kBatch];
+  for (int64_t done = 0; done < count; done += simd::kBatch) {
+    for (int64_t i = 0; i < simd::kBatch; i += kCount<double>) {
+      hn::Store(hn::Mul(places, hn::Set(d, step)), d, batch + i);
+      places = hn::Add(places, hn::Set(d, kCount<double>));
+    }
+    // Adding apart from multiplying gives NumPy's values, such as the zero in the middle of a
+    // range.
+    simd::generate(static_cast<T*>(out) + done, std::min(simd::kBatch, count - done),
+                   [&](int64_t i) HWY_ATTR { return start + batch[i]; });
+  }
+}
+
 }  // namespace
+
+BlockLoop find_progression(DType dtype) {
+  return visit_floats(dtype, []<class T>() -> BlockLoop { return progression<T>; });
+}
 
 BlockLoop find_cast(DType from, DType to) {
   return visit_numbers_and_bool(from, [&]<class From>() {
@@ -127,10 +151,12 @@ namespace sluice::kernels {
 HWY_EXPORT(find_cast);
 HWY_EXPORT(find_select);
 HWY_EXPORT(find_add_n);
+HWY_EXPORT(find_progression);
 
 BlockLoop cast_loop(DType from, DType to) { return HWY_DYNAMIC_DISPATCH(find_cast)(from, to); }
 BlockLoop select_loop(DType dtype) { return HWY_DYNAMIC_DISPATCH(find_select)(dtype); }
 BlockLoop add_n_loop(DType dtype) { return HWY_DYNAMIC_DISPATCH(find_add_n)(dtype); }
+BlockLoop progression_loop(DType dtype) { return HWY_DYNAMIC_DISPATCH(find_progression)(dtype); }
 
 }  // namespace sluice::kernels
 #endif

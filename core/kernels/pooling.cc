@@ -65,8 +65,9 @@ HWY_INLINE void for_each_window(const PoolShape& shape, Range channels, const Vi
       visit(patch, output + channel, lanes);
     });
   };
-  // Whole 2x2 windows are by far the most common, and too little work to pay for loops.
+  // Whole 2x2 and 3x3 windows are by far the most common, and too little work to pay for loops.
   const bool is_two_by_two = rows.size == 2 && columns.size == 2 && columns.padding == 0;
+  const bool is_three_by_three = rows.size == 3 && columns.size == 3;
   const int64_t whole_columns = is_two_by_two ? columns.outputs_with(1).end : 0;
 
   int64_t output = 0;
@@ -80,10 +81,14 @@ HWY_INLINE void for_each_window(const PoolShape& shape, Range channels, const Vi
       }
       for (; x < columns.output; ++x, output += depth) {
         const Range xs = taps_inside(columns, columns.position(x));
-        visit_channels(
-            Patch<T, 0>{row + (columns.position(x) + xs.begin) * depth, row_step, depth, ys.size(),
-                        xs.size(), ys.begin * columns.size + xs.begin, columns.size},
-            output);
+        const int64_t start = row + (columns.position(x) + xs.begin) * depth;
+        if (is_three_by_three && ys.size() == 3 && xs.size() == 3) {
+          visit_channels(Patch<T, 3>{start, row_step, depth}, output);
+        } else {
+          visit_channels(Patch<T, 0>{start, row_step, depth, ys.size(), xs.size(),
+                                     ys.begin * columns.size + xs.begin, columns.size},
+                         output);
+        }
       }
     }
   }

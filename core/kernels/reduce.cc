@@ -37,6 +37,19 @@ HWY_NOINLINE HWY_FLATTEN void reduce_with(const Reduction& reduction, const T* i
     }
     return;
   }
+  // So few terms lose nothing by staying in their own type.
+  constexpr int64_t kFewRows = 8;
+  if (length <= kFewRows && divisor == 1) {
+    for (int64_t i = 0; i < reduction.sizes.outer; ++i, in += length * stride, out += inner) {
+      for_each_vector<T>({0, inner}, [&](int64_t column, auto lanes) HWY_ATTR {
+        lanes.store(
+            fold::terms<Op>(
+                length, [&](int64_t row) HWY_ATTR { return term(row * stride + column, lanes); }),
+            out + column);
+      });
+    }
+    return;
+  }
   // Joined rows must be taken apart again, which only pays if there are many.
   const bool joins = stride == inner && length >= 8 * fold::kLanes<T>;
   const fold::Table table{length, inner, stride, joins ? fold::rows_to_join<T>(inner) : 1};

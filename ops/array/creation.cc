@@ -1,9 +1,12 @@
 // Ops that make a tensor from a few numbers.
 
+#include <array>
 #include <cmath>
+#include <concepts>
 #include <cstring>
 
 #include "sluice/core/kernels/copy_bytes.h"
+#include "sluice/core/kernels/elementwise.h"
 #include "sluice/ops/array/support.h"
 #include "sluice/ops/math.h"
 #include "sluice/ops/reductions.h"
@@ -61,30 +64,37 @@ void infer_range(Inference& c) {
 }
 
 // Floats are multiplied out, since adding up the steps would drift.
-template <class T, class Wide>
-void write_progression(const KernelArgs& args, int64_t length, Wide start, Wide delta) {
+template <std::floating_point T>
+void write_progression(const KernelArgs& args, int64_t length, double start, double step) {
+  const kernels::BlockLoop loop = kernels::progression_loop(dtype_of<T>);
+  const std::array<const void*, 2> operands{&start, &step};
+  args.workers.for_ranges(length, kernels::kCopyGrainBytes / sizeof(T), [&](Range share, int) {
+    loop(operands.data(), args.out<T>() + share.begin, share.size(),
+         static_cast<double>(share.begin));
+  });
+}
+
+template <std::integral T>
+void write_progression(const KernelArgs& args, int64_t length, std::make_unsigned_t<T> start,
+                       std::make_unsigned_t<T> step) {
   T* out = args.out<T>();
   args.workers.for_ranges(length, kernels::kCopyGrainBytes / sizeof(T), [=](Range share, int) {
-    // A fixed count of 32-bit places is what the compiler can vectorise.
+    // A fixed count is what the compiler can vectorise.
     constexpr int kBatch = 16;
-    const Wide first = start;
-    const Wide step = delta;
+    const auto delta = step;
+    decltype(start) next = start + share.begin * delta;
     int64_t i = share.begin;
     for (; i + kBatch <= share.end; i += kBatch) {
-      for (int j = 0; j < kBatch; ++j) {
-        out[i + j] = static_cast<T>(first + (static_cast<Wide>(i) + j) * step);
-      }
+      for (int j = 0; j < kBatch; ++j, next += delta) out[i + j] = static_cast<T>(next);
     }
-    for (; i < share.end; ++i) out[i] = static_cast<T>(first + static_cast<Wide>(i) * step);
+    for (; i < share.end; ++i, next += delta) out[i] = static_cast<T>(next);
   });
 }
 
 Kernel bind_range(const Binding& c) {
   return visit_signed(c.dtype(0), [length = c.output_size()]<class T>() -> Kernel {
-    using Unsigned = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
-    using Wide = std::conditional_t<std::is_integral_v<T>, Unsigned, double>;
     return {[length](const KernelArgs& args) {
-      write_progression<T, Wide>(args, length, *args.in<T>(0), *args.in<T>(2));
+      write_progression<T>(args, length, *args.in<T>(0), *args.in<T>(2));
     }};
   });
 }

@@ -17,14 +17,24 @@ std::vector<Array> find_nonzero(const std::vector<Array>& inputs) {
   const Array mask = inputs[0].astype(bool_);
   const auto flags = mask.span<bool>();
   Array result = Array::empty(int64, {std::ranges::count(flags, true), mask.rank()});
+  if (result.size() == 0) return {result};
   const int last = mask.rank() - 1;
+  const int64_t width = mask.shape()[last];
   std::array<int64_t, kMaxRank> place{};
-  const std::span<int64_t> rows = result.span<int64_t>();
-  // Every place is written, and kept or not by moving on, which spares a branch that can't be
-  // predicted.
-  for (size_t i = 0, at = 0; at < rows.size(); at += flags[i++] * (last + 1)) {
-    for (int axis = 0; axis <= last; ++axis) rows[at + axis] = place[axis];
-    for (int axis = last; ++place[axis] == mask.shape()[axis] && axis > 0; --axis) place[axis] = 0;
+  std::vector<int64_t> columns(std::min(width, result.shape()[0]) + 1);
+  int64_t* rows = result.data<int64_t>();
+  for (const bool* line = flags.data(); line < flags.data() + flags.size(); line += width) {
+    // Every column is written, and kept or not by moving on, which spares a branch that can't be
+    // predicted.
+    int64_t found = 0;
+    for (int64_t column = 0; column < width; found += line[column++]) columns[found] = column;
+    for (int axis = 0; axis < last; ++axis) {
+      for (int64_t i = 0; i < found; ++i) rows[i * (last + 1) + axis] = place[axis];
+    }
+    for (int64_t i = 0; i < found; ++i) rows[i * (last + 1) + last] = columns[i];
+    rows += found * (last + 1);
+    for (int axis = last - 1; axis >= 0 && ++place[axis] == mask.shape()[axis]; --axis)
+      place[axis] = 0;
   }
   return {result};
 }

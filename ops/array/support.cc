@@ -144,7 +144,14 @@ Kernel on_arrays(const Binding& c,
     }
     const std::vector<Array> outputs = function(inputs);
     // An output may be a view of an input, whose memory is only borrowed.
-    for (int i = 0; i < std::ssize(outputs); ++i) args.set_output(i, outputs[i].copy());
+    for (int i = 0; i < std::ssize(outputs); ++i) {
+      const bool is_view =
+          std::ranges::any_of(inputs, [at = outputs[i].bytes()](const Array& input) {
+            return !std::less()(at, input.bytes()) &&
+                   std::less()(at, input.bytes() + input.nbytes());
+          });
+      args.set_output(i, is_view ? outputs[i].copy() : outputs[i]);
+    }
   }};
 }
 

@@ -75,6 +75,11 @@ TEST_CASE("new tensors") {
   check_close(range(5, 0, -2), {5, 3, 1});
   check_close(range(held(0), 1, 0.25), {0, 0.25, 0.5, 0.75});
   check_close(linspace(held(1.0), 2, 3), {1, 1.5, 2});
+  on_each_instruction_set([] {
+    const Array long_one = evaluate(linspace(held(-1.0), 1, 201));
+    CHECK(long_one[100].item<float>() == 0);
+    CHECK(long_one[199].item<float>() == 0.99F);
+  });
   check_close(one_hot(held({1, -1, 3}), 3), {{0, 1, 0}, {0, 0, 0}, {0, 0, 0}});
   check_close(one_hot(held({1, 0, 1}), 2, {.on_value = 5, .off_value = -1, .axis = 0}),
               {{-1, 5, -1}, {5, -1, 5}});
@@ -171,6 +176,8 @@ TEST_CASE("picking by index") {
   check_close(scatter_nd({{1}, {1}}, x, {2, 3}), {{0, 0, 0}, {3, 5, 7}});
   check_close(dynamic_stitch({held({2, 0}), 2}, {held({5, 6}), 7}), {6, 0, 7});
   check_close(where(held({{0.0, 0.5}, {-1.0, 0.0}})), {{0, 1}, {1, 0}});
+  check_close(where(held({{{1.0, 1.0}, {0.0, 0.0}}, {{0.0, 0.0}, {1.0, 0.0}}})),
+              {{0, 0, 0}, {0, 0, 1}, {1, 1, 0}});
   check_close(boolean_mask(x, x > 3), {4, 5});
   check_close(boolean_mask(x, held({true, false, true}), {.axis = 1}), {{0, 2}, {3, 5}});
   const auto [values, places] = unique(held({3.0, 0.0, NAN, 3.0, -0.0, NAN}));
