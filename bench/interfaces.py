@@ -47,7 +47,7 @@ def main() -> None:
     add("jobs", nargs="*", default=list(JOBS), help=f"default: {' '.join(JOBS)}")
     add_sluice_flag(parser)
     add("--scales", type=int, nargs="+", default=[1, 10], help="multiples of the usual sizes")
-    add("--rounds", type=int, default=3, help="measure this often, and keep the best")
+    add("--rounds", type=int, default=5, help="measure this often, and keep the best")
     add("--data_dir", type=Path, default=MNIST_DIR, help="default: %(default)s")
     args = parser.parse_args()
     for name in set(args.jobs) - set(JOBS):

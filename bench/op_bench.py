@@ -76,7 +76,8 @@ def check(sluice: Path, arguments: List[str], expected: Any, out: Path) -> None:
     output_of([sluice, "run", *arguments, "--out", out])
     with np.load(out) as found:
         for name, value in expected.items():
-            floor = 1e-4 * np.median(np.abs(value.astype(float))) + 1e-30
+            sizes = np.abs(value.astype(float))
+            floor = 1e-4 * np.median(sizes[sizes > 0]) if (sizes > 0).any() else 0
             if not np.allclose(found[name], value, rtol=1e-3, atol=floor, equal_nan=True):
                 raise RuntimeError(f"{name} differs from TensorFlow's")
 

@@ -12,6 +12,7 @@
 
 #include <cmath>
 #include <concepts>
+#include <limits>
 #include <numbers>
 #include <type_traits>
 
@@ -244,6 +245,16 @@ HWY_INLINE Lanes<float> erf(Lanes<float> x) {
                        0.00896119349, -0.00112474909);
   const Lanes<float> far = hn::Neg(simd::SplitExp(log_rest.v).minus_one());
   return with_sign_of(x, pick(size < 1, near, far));
+}
+
+/// Refines the processor's estimate, which is faster than its square root and its division.
+HWY_INLINE Lanes<float> rsqrt(Lanes<float> x) {
+  const Lanes<float> guess = hn::ApproximateReciprocalSqrt(x.v);
+  const Lanes<float> error = 1 - x * guess * guess;
+  const Lanes<float> refined =
+      guess + guess * error * simd::polynomial(error.v, 0.5, 0.375, 0.3125);
+  const Truths<float> is_normal = x >= std::numeric_limits<float>::min() && x < simd::kInfinity;
+  return is_normal.all() ? refined : pick(is_normal, refined, 1 / sqrt(x));
 }
 
 /// Computes `formula(x, y)` in float64.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <type_traits>
+#include <utility>
 
 #include "sluice/core/kernels/gemm.h"
 #include "sluice/core/kernels/strided.h"
@@ -30,6 +31,45 @@ Gemm<T> layout_of(const Shape& a, bool transpose_a, const Shape& b, bool transpo
           .c_stride = n};
 }
 
+/// Gathers the operands of shallow terms, such as each time step's share of a weight gradient, into
+/// those of one deeper product, which passes over the result only once.
+template <class T>
+class TermStack {
+ public:
+  static constexpr int64_t kDepth = 192;
+
+  static bool suits(const Gemm<T>& term) {
+    return term.k <= kDepth / 4 && term.a.row_stride == 1 && term.b.column_stride == 1;
+  }
+  static size_t elements_for(const Gemm<T>& term) { return kDepth * (term.m + term.n); }
+
+  /// `sum` has the sizes, the result and the epilogue that the terms share.
+  TermStack(const Gemm<T>& sum, T* memory) : sum_(sum), b_(memory), a_(memory + kDepth * sum.n) {
+    sum_.k = 0;
+    sum_.a = {a_, 1, sum.m};
+    sum_.b = {b_, sum.n};
+  }
+
+  void push(const Gemm<T>& term) {
+    if (sum_.k + term.k > kDepth) multiply(false);
+    for (int64_t k = 0; k < term.k; ++k, ++sum_.k) {
+      std::copy_n(term.a.at(0, k), term.m, a_ + sum_.k * term.m);
+      std::copy_n(term.b.at(k, 0), term.n, b_ + sum_.k * term.n);
+    }
+  }
+
+  void multiply(bool is_last) {
+    kernels::gemm(sum_.as_term(std::exchange(is_first_, false), is_last));
+    sum_.k = 0;
+  }
+
+ private:
+  Gemm<T> sum_;
+  T* b_;
+  T* a_;
+  bool is_first_ = true;
+};
+
 template <class T>
 Kernel bind_terms(const Binding& b) {
   const ProductForm form = ProductForm::of(b.attrs());
@@ -40,23 +80,34 @@ Kernel bind_terms(const Binding& b) {
     depth += terms.back().k;
   }
   const GemmShares shares(terms[0].m, terms[0].n, depth, b.threads());
-  return {[form, terms, shares](const KernelArgs& args) {
+  const bool stacks = form.terms > 1 && std::ranges::all_of(terms, TermStack<T>::suits);
+  const size_t stack_size = stacks ? TermStack<T>::elements_for(terms[0]) : 0;
+  const auto run = [=](const KernelArgs& args) {
     const kernels::Epilogue<T> epilogue{
         .addend = form.has_addend ? args.in<T>(form.addend_input()) : nullptr,
         .bias = form.has_bias ? args.in<T>(form.bias_input()) : nullptr,
         .activation = form.activation,
         .gate = form.has_gate ? args.in<T>(form.gate_input()) : nullptr};
     args.workers.run(shares.count(), [&](int share) {
+      const auto term = [&](int i) {
+        Gemm<T> whole = terms[i];
+        whole.a.data = args.in<T>(2 * i);
+        whole.b.data = args.in<T>(2 * i + 1);
+        whole.c = args.out<T>();
+        whole.epilogue = epilogue;
+        return shares.of(whole, share);
+      };
+      if (stacks) {
+        TermStack<T> stack(term(0), args.scratch<T>() + share * stack_size);
+        for (int i = 0; i < form.terms; ++i) stack.push(term(i));
+        return stack.multiply(true);
+      }
       for (int i = 0; i < form.terms; ++i) {
-        Gemm<T> term = terms[i];
-        term.a.data = args.in<T>(2 * i);
-        term.b.data = args.in<T>(2 * i + 1);
-        term.c = args.out<T>();
-        term.epilogue = epilogue;
-        kernels::gemm(shares.of(term.as_term(i == 0, i + 1 == form.terms), share));
+        kernels::gemm(term(i).as_term(i == 0, i + 1 == form.terms));
       }
     });
-  }};
+  };
+  return {run, shares.count() * stack_size * sizeof(T)};
 }
 
 template <class T>

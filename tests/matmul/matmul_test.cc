@@ -223,6 +223,21 @@ TEST_CASE("An unrolled cell has one weight gradient, and transposes its weights 
   CHECK(count("Transpose") == 1);
 }
 
+TEST_CASE("Many shallow products are summed as a few deep ones") {
+  constexpr int kTerms = 11;
+  const int64_t rows = GENERATE(37, 150);
+  std::vector<tf::Shape> shapes;
+  for (int i = 0; i < kTerms; ++i) shapes.insert(shapes.end(), {{48 - i, rows}, {48 - i, 70}});
+  shapes.push_back({70});
+  rewritten(shapes, [](const Tensors& x) {
+    Tensors terms;
+    for (int i = 0; i < kTerms; ++i) {
+      terms.push_back(tf::matmul(x[2 * i], x[2 * i + 1], {.transpose_a = true}));
+    }
+    return tf::nn::relu(tf::add_n(terms) + x.back());
+  });
+}
+
 TEST_CASE("Training a layer gives the same weights however threads share it") {
   const Shape sizes = GENERATE(Shape({7, 403, 301}), Shape({41, 1900, 10}), Shape({301, 37, 90}),
                                Shape({130, 150, 170}));

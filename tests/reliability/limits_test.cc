@@ -262,3 +262,13 @@ TEST_CASE("Loading and running a model touches no file that it names") {
   CHECK(is_touched());
   close(watch);
 }
+
+TEST_CASE("A loop whose next value lies in a branch that isn't taken is refused") {
+  const auto limit = tf::placeholder(tf::float32, {});
+  const auto untaken = [](const tf::Tensor& x) {
+    return std::tuple(tf::add_op("Switch", {x + 1, false}).output(1));
+  };
+  const auto [end] =
+      tf::while_loop([&](const tf::Tensor& x) { return x < limit; }, untaken, std::tuple(0.0));
+  check_error([&, end = end] { evaluate(end, {{limit, 3}}); }, {"branch that wasn't taken"});
+}
