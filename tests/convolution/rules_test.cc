@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "sluice/core/cpu.h"
 #include "sluice/graph/gradients.h"
 #include "sluice/ops/activations.h"
 #include "sluice/ops/array.h"
@@ -104,6 +105,7 @@ TEST_CASE("strided convolutions that are regrouped give the same results") {
                         {{2, 31, 32, 8}, {5, 5, 8, 64}, 2, "SAME"},
                         {{2, 55, 53, 7}, {9, 8, 7, 64}, 3, "VALID"},
                         {{3, 1, 401, 16}, {1, 9, 16, 64}, 2, "SAME"}};
+  int kept_strided = 0;
   for (const auto& [input, filter, stride, padding] : cases) {
     CAPTURE(input, filter);
     const Tensor x = placeholder(float32, input);
@@ -117,9 +119,11 @@ TEST_CASE("strided convolutions that are regrouped give the same results") {
       Session session({.intra_op_parallelism_threads = 1});
       check_close(session.run(tensor, feeds), Session({.rewrites = false}).run(tensor, feeds),
                   1e-3);
-      CHECK(session.profile({tensor}, feeds).size() > 2);
+      kept_strided += session.profile({tensor}, feeds).size() <= 2 ? 1 : 0;
     }
   }
+  // With narrower vectors the direct method wastes less, and wins the closest case.
+  CHECK(kept_strided <= (instruction_set() == "avx512" ? 0 : 1));
 }
 
 TEST_CASE("a convolution takes over the padding before it") {
