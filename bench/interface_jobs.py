@@ -10,10 +10,10 @@ import time
 from pathlib import Path
 from typing import Any, Callable, Dict
 
-import keras
 import numpy as np
 import scipy.io
 import tensorflow.compat.v1 as tf
+from tensorflow import keras
 
 from backends.with_tensorflow import export
 from programs import output_of
