@@ -25,7 +25,9 @@ constexpr size_t kHeaderSize = 128;
 // matio reports most damage only to its log, and may then return a variable that is partly read.
 thread_local std::string first_complaint;
 
-void note_complaint(int level, char* message) {
+// The message is const in some releases of matio.
+template <class Char>
+void note_complaint(int level, Char* message) {
   if (level <= MATIO_LOG_LEVEL_CRITICAL && first_complaint.empty()) first_complaint = message;
 }
 

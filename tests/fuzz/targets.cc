@@ -84,7 +84,7 @@ Inputs checkpoint_seeds() {
   const size_t end = file.size() - kTrailerSize;
   const size_t start = end - integer_at<uint64_t>(file, end);
   proto::CheckpointIndex index;
-  index.ParseFromString(file.substr(start, end - start));
+  require(index.ParseFromString(file.substr(start, end - start)), "the fixture has no index");
   const size_t end_of_values = start - index.meta_graph().size();
   index.clear_meta_graph();
   return {file, cat(file.substr(0, end_of_values), kMark, index.SerializeAsString())};

@@ -38,11 +38,9 @@ void write_mat(const std::string& path, mat_ft version, matio_compression compre
     return Mat_VarCreate(name, kind, type, 2, dims.data(), values.data(), flags);
   };
   const std::array<double, 6> by_columns = {1, 4, 2, 5, 3, 6};
-  std::array<size_t, 2> one = {1, 1};
-  std::array<const char*, 1> fields = {"inner"};
-  matvar_t* nest = Mat_VarCreateStruct("S", 2, one.data(), fields.data(), 1);
-  Mat_VarSetStructFieldByName(nest, "inner", 0,
-                              make("inner", MAT_C_DOUBLE, MAT_T_DOUBLE, {2, 3}, by_columns));
+  const std::array<matvar_t*, 2> fields = {
+      make("inner", MAT_C_DOUBLE, MAT_T_DOUBLE, {2, 3}, by_columns), nullptr};
+  matvar_t* nest = make("S", MAT_C_STRUCT, MAT_T_STRUCT, {1, 1}, fields);
   for (matvar_t* variable :
        {make("A", MAT_C_DOUBLE, MAT_T_DOUBLE, {2, 3}, by_columns),
         make("B", MAT_C_INT16, MAT_T_INT16, {1, 2}, std::array<int16_t, 2>{-1, 2}),
