@@ -219,15 +219,13 @@ class MatFile {
 
   Array read(const std::string& dotted_name) const {
     const std::vector<std::string> path = absl::StrSplit(dotted_name, '.');
+    const std::vector<std::string> all = directory();
+    const size_t place = std::ranges::find(all, path[0]) - all.begin();
+    if (place == all.size()) detail::fail_unknown_name(path[0], names());
     const MatVariable outline(Mat_VarReadInfo(mat_.get(), path[0].c_str()), Mat_VarFree);
-    require_no_complaint();
-    if (outline == nullptr) detail::fail_unknown_name(path[0], names());
+    require_no_complaint(outline != nullptr);
     require_room_for(*outline);
-    Array numbers;
-    if (elements_) {
-      const std::vector<std::string> all = directory();
-      numbers = elements_->checked_numbers(std::ranges::find(all, path[0]) - all.begin(), *outline);
-    }
+    const Array numbers = elements_ ? elements_->checked_numbers(place, *outline) : Array();
     // With the numbers at hand, matio need not unpack them again.
     const MatVariable whole(
         numbers.has_value() ? nullptr : Mat_VarRead(mat_.get(), path[0].c_str()), Mat_VarFree);
