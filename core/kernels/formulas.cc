@@ -258,8 +258,8 @@ constexpr Row kFormulas[] = {
 
     SLUICE_UNARY("Relu", kReal | kInteger, relu(x)),
     SLUICE_UNARY("Relu6", kReal | kInteger, pick(x > 6, 6, relu(x))),
-    SLUICE_UNARY("Elu", kReal, pick(x < 0, expm1(x), x)),
-    SLUICE_UNARY("Selu", kReal, pick(x < 0, expm1(x) * kSeluFloor, (x * kSeluScale))),
+    SLUICE_UNARY("Elu", kReal, pick(x < 0, expm1_below_zero(x), x)),
+    SLUICE_UNARY("Selu", kReal, pick(x < 0, expm1_below_zero(x) * kSeluFloor, (x * kSeluScale))),
     SLUICE_UNARY("Softplus", kReal, relu(x) + log1p(exp(-abs(x)))),
     SLUICE_UNARY("Softsign", kReal, x / (abs(x) + 1)),
     unary<kReal>("LeakyRelu",

@@ -221,6 +221,12 @@ HWY_INLINE Lanes<T> atan2(Lanes<T> y, Lanes<T> x) {
   return with_sign_of(y, pick(with_sign_of(x, 1) < 0, std::numbers::pi - angle, angle));
 }
 
+/// `expm1(x)` for a negative `x`, which spares the care against overflow.
+template <class T>
+HWY_INLINE Lanes<T> expm1_below_zero(Lanes<T> x) {
+  return simd::SplitExp(simd::clamp(x.v, -40, 0)).minus_one();
+}
+
 /// Half of `exp(|x|)`, in a way that overflows only if the result does.
 template <class T>
 HWY_INLINE Lanes<T> half_exp(Lanes<T> x) {

@@ -75,14 +75,14 @@ void write_progression(const KernelArgs& args, int64_t length, double start, dou
 }
 
 template <std::integral T>
-void write_progression(const KernelArgs& args, int64_t length, std::make_unsigned_t<T> start,
-                       std::make_unsigned_t<T> step) {
+void write_progression(const KernelArgs& args, int64_t length, T start, T step) {
+  using Wrapping = std::make_unsigned_t<T>;
   T* out = args.out<T>();
   args.workers.for_ranges(length, kernels::kCopyGrainBytes / sizeof(T), [=](Range share, int) {
     // A fixed count is what the compiler can vectorise.
     constexpr int kBatch = 16;
-    const auto delta = step;
-    decltype(start) next = start + share.begin * delta;
+    const Wrapping delta = step;
+    Wrapping next = start + static_cast<Wrapping>(share.begin) * delta;
     int64_t i = share.begin;
     for (; i + kBatch <= share.end; i += kBatch) {
       for (int j = 0; j < kBatch; ++j, next += delta) out[i + j] = static_cast<T>(next);
