@@ -14,13 +14,13 @@ namespace {
 // Small enough that the checksum and the copy to or from the kernel meet it in the same cache.
 constexpr uint64_t kPiece = 256 << 10;
 
-void require_in_file(const InputFile& file, const Block& block, const std::string& what) {
+void require_in_file(const InputFile& file, const FileBlock& block, const std::string& what) {
   require_intact(file.holds(block.offset, block.size), file.path(),
                  "it ends before " + what + " does");
 }
 
 // Reads a range of the block to the same range of `destination`, and gives its checksum.
-uint32_t read_range(const InputFile& file, const Block& block, Range range, char* destination) {
+uint32_t read_range(const InputFile& file, const FileBlock& block, Range range, char* destination) {
   uint32_t crc = 0;
   for (int64_t done = range.begin; done < range.end; done += kPiece) {
     const uint64_t count = std::min<uint64_t>(kPiece, range.end - done);
@@ -30,7 +30,7 @@ uint32_t read_range(const InputFile& file, const Block& block, Range range, char
   return crc;
 }
 
-void read_checked(const InputFile& file, const Block& block, char* destination,
+void read_checked(const InputFile& file, const FileBlock& block, char* destination,
                   const std::string& what, int threads) {
   const int parts = std::clamp(threads, 1, InputFile::threads_for(block.size));
   const auto share = [&](int part) {
@@ -61,14 +61,14 @@ uint32_t write_block(AtomicFile& file, std::string_view bytes) {
   return crc;
 }
 
-std::string read_bytes(const InputFile& file, const Block& block, const std::string& what) {
+std::string read_bytes(const InputFile& file, const FileBlock& block, const std::string& what) {
   require_in_file(file, block, what);
   std::string bytes(block.size, '\0');
   read_checked(file, block, bytes.data(), what, 1);
   return bytes;
 }
 
-Array read_numbers(const InputFile& file, const Block& block, DType dtype, const Shape& shape,
+Array read_numbers(const InputFile& file, const FileBlock& block, DType dtype, const Shape& shape,
                    const std::string& what, int threads) {
   require_in_file(file, block, what);
   require_intact(shape.is_fully_defined() && block.size == byte_size(dtype, shape), file.path(),

@@ -13,7 +13,7 @@
 namespace sluice::saving {
 
 /// A stretch of a file.
-struct Block {
+struct FileBlock {
   uint64_t offset = 0;
   uint64_t size = 0;
   uint32_t crc32c = 0;
@@ -31,8 +31,8 @@ void require_intact(bool holds, const std::string& path, std::string_view cause)
 uint32_t write_block(AtomicFile& file, std::string_view bytes);
 
 /// Each checks the block's size before it allocates, and its checksum. `what` names it in errors.
-std::string read_bytes(const InputFile& file, const Block& block, const std::string& what);
-Array read_numbers(const InputFile& file, const Block& block, DType dtype, const Shape& shape,
+std::string read_bytes(const InputFile& file, const FileBlock& block, const std::string& what);
+Array read_numbers(const InputFile& file, const FileBlock& block, DType dtype, const Shape& shape,
                    const std::string& what, int threads);
 
 /// Cuts all of `text` into an array of strings.

@@ -55,7 +55,7 @@ class Reader : public train::CheckpointReader {
  public:
   explicit Reader(const std::string& path) : CheckpointReader(path), file_(path) {
     check_header(file_);
-    const Block index_block = find_index();
+    const FileBlock index_block = find_index();
     proto::CheckpointIndex index;
     require_intact(formats::parse_binary(read_bytes(file_, index_block, "its index"), index), path,
                    "its index can't be parsed");
@@ -64,7 +64,7 @@ class Reader : public train::CheckpointReader {
     const auto next_block = [&](const proto::CheckpointIndex::Block& block) {
       require_intact(block.size() <= index_block.offset - offset, path,
                      "its index lists more than the file holds");
-      return Block{std::exchange(offset, offset + block.size()), block.size(), block.crc32c()};
+      return FileBlock{std::exchange(offset, offset + block.size()), block.size(), block.crc32c()};
     };
     for (const proto::CheckpointIndex::Variable& variable : index.variables()) {
       add_variable(variable.name(),
@@ -81,7 +81,7 @@ class Reader : public train::CheckpointReader {
   std::string meta_graph() const override { return read_bytes(file_, meta_graph_, "its graph"); }
 
  private:
-  Block find_index() const {
+  FileBlock find_index() const {
     constexpr std::string_view kCause = "it has been cut short, or its end is overwritten";
     require_intact(file_.size() >= kHeaderSize + kTrailerSize, path(), kCause);
     const uint64_t end = file_.size() - kTrailerSize;
@@ -92,7 +92,7 @@ class Reader : public train::CheckpointReader {
   }
 
   Array read(const std::string& name, const Entry& entry) const override {
-    const Block& block = blocks_.at(name);
+    const FileBlock& block = blocks_.at(name);
     const std::string what = "variable '" + name + "'";
     if (entry.dtype != string)
       return read_numbers(file_, block, entry.dtype, entry.shape, what, threads());
@@ -107,8 +107,8 @@ class Reader : public train::CheckpointReader {
   }
 
   InputFile file_;
-  std::map<std::string, Block> blocks_;
-  Block meta_graph_;
+  std::map<std::string, FileBlock> blocks_;
+  FileBlock meta_graph_;
   std::map<std::string, int64_t> counters_;
 };
 

@@ -44,7 +44,7 @@ uint32_t crc_of_lengths(const std::vector<uint64_t>& lengths) {
   return crc;
 }
 
-Block write_strings(AtomicFile& file, const Array& array) {
+FileBlock write_strings(AtomicFile& file, const Array& array) {
   std::vector<uint64_t> lengths;
   std::string varints;
   for (const std::string_view text : array.span<std::string_view>()) {
@@ -61,7 +61,7 @@ Block write_strings(AtomicFile& file, const Array& array) {
   return {.size = varints.size() + rest.size(), .crc32c = crc32c(rest, crc)};
 }
 
-Array read_strings(const InputFile& file, const Block& block, const Shape& shape,
+Array read_strings(const InputFile& file, const FileBlock& block, const Shape& shape,
                    const std::string& what) {
   const std::string bytes = file.read(block.offset, block.size);
   CodedInputStream varints(reinterpret_cast<const uint8_t*>(bytes.data()),
@@ -120,8 +120,8 @@ class Reader : public train::CheckpointReader {
 
   Array read_entry(const proto::BundleEntry& entry, const std::string& name) const {
     const InputFile shard = open_shard(entry.shard_id());
-    const Block block{static_cast<uint64_t>(entry.offset()), static_cast<uint64_t>(entry.size()),
-                      unmask_crc32c(entry.crc32c())};
+    const FileBlock block{static_cast<uint64_t>(entry.offset()),
+                          static_cast<uint64_t>(entry.size()), unmask_crc32c(entry.crc32c())};
     const DType dtype = formats::decode(entry.dtype());
     const Shape shape = formats::decode(entry.shape());
     const std::string what = "variable '" + name + "'";
@@ -201,10 +201,10 @@ void write_bundle(const std::string& prefix, const train::CheckpointContents& co
   AtomicFile data(shard_path(prefix, 0, 1));
   uint64_t offset = 0;
   for (const auto& [name, value] : contents.variables) {
-    const Block block =
+    const FileBlock block =
         value.dtype() == string
             ? write_strings(data, value)
-            : Block{.size = value.nbytes(), .crc32c = write_block(data, bytes_of(value))};
+            : FileBlock{.size = value.nbytes(), .crc32c = write_block(data, bytes_of(value))};
     proto::BundleEntry entry;
     entry.set_dtype(formats::encode(value.dtype()));
     *entry.mutable_shape() = formats::encode(value.shape());
