@@ -19,8 +19,10 @@ int LLVMFuzzerRunDriver(int* argc, char*** argv, int (*test)(const uint8_t*, siz
 size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t max_size);
 
 // A model may ask for any amount of memory. Refusing much of it early keeps each input quick.
+// The cap is above the 50 MB that protobuf may reserve for a string before it finds the end
+// missing.
 const char* __asan_default_options() {
-  return "allocator_may_return_null=1:max_allocation_size_mb=32:malloc_context_size=0";
+  return "allocator_may_return_null=1:max_allocation_size_mb=64:malloc_context_size=0";
 }
 }
 
