@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <concepts>
+#include <limits>
 #include <type_traits>
 #include <utility>
 
@@ -79,6 +80,55 @@ HWY_FLATTEN void vector_loop(const void* const* operands, void* out, int64_t cou
   }
 }
 
+/// A division of integers that is rounded toward zero.
+template <class T>
+struct Division {
+  using Wrapping = std::make_unsigned_t<T>;
+
+  HWY_INLINE T rest() const {
+    return static_cast<T>(static_cast<Wrapping>(x) - static_cast<Wrapping>(quotient) * y);
+  }
+  HWY_INLINE bool rounded_up() const { return (rest() != 0) & ((rest() ^ y) < 0); }
+
+  T x;
+  T y;
+  T quotient;
+};
+
+/// For a formula of a `Division`. Integers don't divide in vectors, but float64 does, and its
+/// quotient has the right whole part wherever the operands fit it with a bit to spare.
+template <class Formula, class T>
+HWY_FLATTEN void dividing_loop(const void* const* operands, void* out, int64_t count,
+                               double /*parameter*/) {
+  using Wrapping = std::make_unsigned_t<T>;
+  // It also leaves out the lowest int32, whose quotient by -1 would trap.
+  constexpr T kLargest = std::min<int64_t>(std::numeric_limits<T>::max(), int64_t{1} << 52);
+
+  for (int64_t first = 0; first < count; first += simd::kBatch) {
+    const T* x = static_cast<const T*>(operands[0]) + first;
+    const T* y = static_cast<const T*>(operands[1]) + first;
+    T* to = static_cast<T*>(out) + first;
+    Wrapping misfits = count - first < simd::kBatch;
+    if (misfits == 0) {
+      for (int64_t i = 0; i < simd::kBatch; ++i) {
+        misfits |= (y[i] == 0) | (max(x[i], y[i]) > kLargest) | (min(x[i], y[i]) < -kLargest);
+      }
+    }
+    if (misfits == 0) {
+      simd::generate(to, simd::kBatch, [=](int64_t i) HWY_ATTR {
+        const auto quotient = static_cast<T>(static_cast<double>(x[i]) / static_cast<double>(y[i]));
+        return Formula()(Division<T>{x[i], y[i], quotient});
+      });
+    } else {
+      for (int64_t i = 0; i < std::min(count - first, simd::kBatch); ++i) {
+        require(y[i] != 0, "Integer division by zero");
+        const T quotient = std::cmp_equal(y[i], -1) ? -static_cast<Wrapping>(x[i]) : x[i] / y[i];
+        to[i] = Formula()(Division<T>{x[i], y[i], quotient});
+      }
+    }
+  }
+}
+
 /// Which loops a formula has.
 enum Kind : unsigned {
   /// float32, in vectors.
@@ -86,13 +136,11 @@ enum Kind : unsigned {
   /// float64, in vectors.
   kDouble = 1U << 1,
   kReal = kSingle | kDouble,
-  /// Both kinds of float, an element at a time.
-  kLibrary = 1U << 2,
-  kInteger = 1U << 3,
+  kInteger = 1U << 2,
   /// Integers, computed without a sign, so that overflow wraps around.
-  kWrapping = 1U << 4,
-  kBool = 1U << 5,
-  kString = 1U << 6,
+  kWrapping = 1U << 3,
+  kBool = 1U << 4,
+  kString = 1U << 5,
 };
 
 template <unsigned kKinds, class Formula, size_t... I>
@@ -102,10 +150,6 @@ BlockLoop loop_for(DType dtype) {
   }
   if constexpr (kKinds & kDouble) {
     if (dtype == float64) return vector_loop<Formula, double, I...>;
-  }
-  if constexpr (kKinds & kLibrary) {
-    if (dtype == float32) return scalar_loop<Formula, float, I...>;
-    if (dtype == float64) return scalar_loop<Formula, double, I...>;
   }
   if constexpr (kKinds & (kInteger | kWrapping)) {
     using Int32 = std::conditional_t<(kKinds & kWrapping) != 0, uint32_t, int32_t>;
@@ -138,51 +182,27 @@ constexpr Row binary(std::string_view name, Formula) {
   return {name, loop_for<kKinds, Formula, 0, 1>};
 }
 
-template <std::integral T>
-T quotient(T x, T y) {
-  require(y != 0, "Integer division by zero");
-  // The lowest integer over -1 would trap.
-  return std::cmp_equal(y, -1) ? static_cast<T>(-static_cast<std::make_unsigned_t<T>>(x)) : x / y;
+template <class Formula>
+constexpr Row dividing(std::string_view name, Formula) {
+  return {name, [](DType dtype) -> BlockLoop {
+            if (dtype == int32) return dividing_loop<Formula, int32_t>;
+            if (dtype == int64) return dividing_loop<Formula, int64_t>;
+            return dtype == uint8 ? dividing_loop<Formula, uint8_t> : nullptr;
+          }};
 }
 
 template <class T>
-HWY_INLINE T remainder(T x, T y) {
-  if constexpr (std::integral<T>) {
-    require(y != 0, "Integer division by zero");
-    return std::cmp_equal(y, -1) ? 0 : x % y;
-  } else {
-    using std::fmod;
-    return fmod(x, y);
-  }
-}
-
-/// Whether rounding `x / y` toward zero went up.
-template <class T>
-HWY_INLINE auto rounded_up(T rest, T y) {
-  return (rest > 0 && y < 0) || (rest < 0 && y > 0);
-}
-
-template <std::integral T>
-T floor_quotient(T x, T y) {
-  return quotient(x, y) - rounded_up(remainder(x, y), y);
-}
-
-template <class T>
-HWY_INLINE T floor_remainder(T x, T y) {
-  const T rest = remainder(x, y);
-  if constexpr (std::integral<T>) {
-    return rounded_up(rest, y) ? rest + y : rest;
-  } else {
-    return pick(rounded_up(rest, y), rest + y, rest);
-  }
+HWY_INLINE Lanes<T> floor_remainder(Lanes<T> x, Lanes<T> y) {
+  const Lanes<T> rest = fmod(x, y);
+  return pick((rest > 0 && y < 0) || (rest < 0 && y > 0), rest + y, rest);
 }
 
 template <std::integral T>
 T power(T x, T y) {
   require(std::cmp_greater_equal(y, 0), "Integers to negative integer powers are not allowed");
   uint64_t result = 1;
-  for (auto factor = static_cast<uint64_t>(x); y != 0; y /= 2, factor *= factor) {
-    if (y % 2 != 0) result *= factor;
+  for (auto factor = static_cast<uint64_t>(x); y != 0; y >>= 1, factor *= factor) {
+    result *= 1 + (factor - 1) * (y & 1);  // A branch on the bit couldn't be predicted.
   }
   return static_cast<T>(result);
 }
@@ -190,13 +210,15 @@ T power(T x, T y) {
 constexpr double kSeluScale = 1.0507009873554805;
 constexpr double kSeluFloor = 1.7580993408473768;
 
-// A row's result is a function of `x`, or of `x` and `y`. A name has more than one row where the
-// maths differs between dtypes, and the first with a loop wins.
+// A row's result is a function of `x`, of `x` and `y`, or of their `division`. A name has more than
+// one row where the maths differs between dtypes, and the first with a loop wins.
 // clang-format off
 #define SLUICE_UNARY(name, kinds, result) \
   unary<kinds>(name, [](auto x) HWY_ATTR { return result; })
 #define SLUICE_BINARY(name, kinds, result) \
   binary<kinds>(name, [](auto x, auto y) HWY_ATTR { return result; })
+#define SLUICE_DIVIDING(name, result) \
+  dividing(name, [](auto division) HWY_ATTR { return result; })
 // clang-format on
 
 constexpr Row kFormulas[] = {
@@ -204,15 +226,16 @@ constexpr Row kFormulas[] = {
     SLUICE_BINARY("Sub", kReal | kWrapping, x - y),
     SLUICE_BINARY("Mul", kReal | kWrapping, (x * y)),
     SLUICE_BINARY("Div", kReal, x / y),
-    SLUICE_BINARY("Div", kInteger, quotient(x, y)),
+    SLUICE_DIVIDING("Div", division.quotient),
     SLUICE_BINARY("DivNoNan", kReal, pick(y == 0, 0, x / y)),
     SLUICE_BINARY("MulNoNan", kReal, pick(y == 0, 0, (x * y))),
     SLUICE_BINARY("FloorDiv", kReal, floor(x / y)),
-    SLUICE_BINARY("FloorDiv", kInteger, floor_quotient(x, y)),
-    SLUICE_BINARY("FloorMod", kSingle | kLibrary | kInteger, floor_remainder(x, y)),
-    SLUICE_BINARY("Mod", kSingle | kLibrary | kInteger, remainder(x, y)),
-    SLUICE_BINARY("Pow", kSingle, pow(x, y)),
-    SLUICE_BINARY("Pow", kLibrary, std::pow(x, y)),
+    SLUICE_DIVIDING("FloorDiv", division.quotient - division.rounded_up()),
+    SLUICE_BINARY("FloorMod", kReal, floor_remainder(x, y)),
+    SLUICE_DIVIDING("FloorMod", division.rest() + pick(division.rounded_up(), division.y, 0)),
+    SLUICE_BINARY("Mod", kReal, fmod(x, y)),
+    SLUICE_DIVIDING("Mod", division.rest()),
+    SLUICE_BINARY("Pow", kReal, pow(x, y)),
     SLUICE_BINARY("Pow", kInteger, power(x, y)),
     SLUICE_BINARY("SquaredDifference", kReal | kWrapping, (x - y) * (x - y)),
     SLUICE_BINARY("Maximum", kReal | kInteger, max(x, y)),
@@ -243,9 +266,8 @@ constexpr Row kFormulas[] = {
     SLUICE_UNARY("Atan", kReal, atan(x)),
     SLUICE_UNARY("Sinh", kReal, sinh(x)),
     SLUICE_UNARY("Cosh", kReal, half_exp(x) + 0.25 / half_exp(x)),
-    SLUICE_UNARY("Erf", kSingle, erf(x)),
-    SLUICE_UNARY("Erf", kLibrary, std::erf(x)),
-    SLUICE_UNARY("Erfc", kLibrary, std::erfc(x)),
+    SLUICE_UNARY("Erf", kReal, erf(x)),
+    SLUICE_UNARY("Erfc", kReal, erfc(x)),
     SLUICE_UNARY("Tanh", kReal, tanh(x)),
     SLUICE_UNARY("Sigmoid", kReal, sigmoid(x)),
 
@@ -294,6 +316,7 @@ constexpr Row kFormulas[] = {
 
 #undef SLUICE_UNARY
 #undef SLUICE_BINARY
+#undef SLUICE_DIVIDING
 
 }  // namespace
 

@@ -10,6 +10,7 @@
 
 #include <hwy/highway.h>
 
+#include <array>
 #include <cmath>
 #include <concepts>
 #include <limits>
@@ -133,12 +134,28 @@ HWY_NOINLINE Lanes<T> lane_by_lane(Function function, Lanes<T> x, Either<T> y = 
   return hn::Load(d, xs);
 }
 
+/// Computes `formula(x, y)` in float64.
+template <class Formula>
+HWY_INLINE Lanes<float> widened(Lanes<float> x, Lanes<float> y, const Formula& formula) {
+  const hn::ScalableTag<float> d;
+  const hn::Half<decltype(d)> half;
+  const hn::ScalableTag<double> wide;
+  const auto of = [&](auto a, auto b) HWY_ATTR {
+    return hn::DemoteTo(half, formula(hn::PromoteTo(wide, a), hn::PromoteTo(wide, b)).v);
+  };
+  return hn::Combine(d, of(hn::UpperHalf(half, x.v), hn::UpperHalf(half, y.v)),
+                     of(hn::LowerHalf(half, x.v), hn::LowerHalf(half, y.v)));
+}
+
 constexpr double alternating(int n) { return n % 2 == 0 ? 1 : -1; }
 constexpr double sin_coefficient(int n) {
   return alternating(n) * simd::exp_coefficient(2 * n + 1);
 }
 constexpr double cos_coefficient(int n) { return alternating(n) * simd::exp_coefficient(2 * n); }
 constexpr double atan_coefficient(int n) { return alternating(n) / (2 * n + 1); }
+constexpr double erf_coefficient(int n) {
+  return 2 * std::numbers::inv_sqrtpi * atan_coefficient(n) * simd::exp_coefficient(n);
+}
 
 constexpr double central_binomial_share(int n) {
   return n == 0 ? 1 : central_binomial_share(n - 1) * (2 * n - 1) / (2 * n);
@@ -152,10 +169,15 @@ HWY_INLINE Lanes<T> turned_sine(Lanes<T> x, int quarters) {
   const hn::ScalableTag<T> d;
   const hn::RebindToSigned<decltype(d)> ints;
   const Lanes<T> n = nearbyint(x * (2 / std::numbers::pi));
-  // π/2 in parts, of which all but the last are short enough to give exact products.
-  const Lanes<T> r =
-      kIsSingle ? x - n * 0x1.92p0 - n * 0x1.fb4p-12 - n * 0x1.444p-24 - n * 0x1.68c234p-39
-                : x - n * 0x1.921fb544p0 - n * 0x1.0b4611a6p-34 - n * 0x1.3198a2e037073p-69;
+  // π/2 in parts. Those of float64 but the last are short enough to give exact products, and those
+  // of float32 rely on a fused multiply-add.
+  constexpr std::array kParts =
+      kIsSingle ? std::array{0x1.921fb6p0, -0x1.777a5cp-25, -0x1.ee59dap-50}
+                : std::array{0x1.921fb544p0, 0x1.0b4611a6p-34, 0x1.3198a2e037073p-69};
+  const auto reduced = [&](Lanes<T> angle, int part) HWY_ATTR {
+    return hn::NegMulAdd(n.v, Lanes<T>(kParts[part]).v, angle.v);
+  };
+  const Lanes<T> r = reduced(reduced(reduced(x, 0), 1), 2);
   const Lanes<T> r2 = r * r;
   const Lanes<T> sine = r + r * r2 * simd::series<sin_coefficient, kIsSingle ? 5 : 9, 1>(r2.v);
   const Lanes<T> cosine = simd::series<cos_coefficient, kIsSingle ? 6 : 9>(r2.v);
@@ -166,13 +188,19 @@ HWY_INLINE Lanes<T> turned_sine(Lanes<T> x, int quarters) {
   const Lanes<T> size = pick(has_bit(1), cosine, sine);
   const Lanes<T> result = pick(has_bit(2), -size, size);
 
-  // Past this the products are no longer exact, and the C library takes over.
-  const Truths<T> is_near = abs(x) < 8192;
+  // Past this that loses digits, and float64 or the C library takes over.
+  const Truths<T> is_near = abs(x) < (kIsSingle ? HWY_NATIVE_FMA * 0x1p17 : 0x1p20);
   if (is_near.all()) return result;
-  const auto library = [=](T angle, T) {
-    return quarters == 0 ? std::sin(angle) : std::cos(angle);
-  };
-  return pick(is_near, result, lane_by_lane(library, x));
+  if constexpr (kIsSingle) {
+    const auto precise = [=](Lanes<double> angle, Lanes<double>)
+                             HWY_ATTR { return turned_sine(angle, quarters); };
+    return pick(is_near, result, widened(x, x, precise));
+  } else {
+    const auto library = [=](T angle, T) {
+      return quarters == 0 ? std::sin(angle) : std::cos(angle);
+    };
+    return pick(is_near, result, lane_by_lane(library, x));
+  }
 }
 
 template <class T>
@@ -253,6 +281,40 @@ HWY_INLINE Lanes<float> erf(Lanes<float> x) {
   return with_sign_of(x, pick(size < 1, near, far));
 }
 
+/// `erfc(|x|)`, as `exp(-x²) / (1 + 2|x|)` times a factor near 1. The polynomial is a Chebyshev fit
+/// to that factor.
+HWY_INLINE Lanes<double> normal_tail(Lanes<double> x) {
+  const Lanes<double> size = simd::at_most(abs(x).v, Lanes<double>(28).v);
+  const Lanes<double> factor = simd::polynomial(
+      ((size - 4) / (size + 4)).v, 1.2329951186255526, -0.13962111684056255, 0.015379652102606133,
+      0.06809705425470212, -0.10103906603558063, 0.09373283499798463, -0.06633036582729279,
+      0.03716751554242076, -0.016197733895959854, 0.005031969952329153, -0.0007577743061693371,
+      -0.00019925669640425623, 0.00015062567141369432, -2.4398609353512906e-05,
+      -1.1232086023404734e-05, 5.706827475068264e-06, 3.0994402010831546e-07,
+      -8.187662562915786e-07, 5.883230632914435e-08, 1.0181247475149971e-07, -9.456271524915692e-09,
+      -8.906208663934622e-09);
+  // `exp` would magnify the rounding of the square, so it gets an exact one and a series the rest.
+  const Lanes<double> coarse = floor(size * 0x1p20) * 0x1p-20;
+  const Lanes<double> rest = (coarse - size) * (coarse + size);
+  const Lanes<double> corrected =
+      factor + factor * rest * simd::series<simd::exp_coefficient, 4, 1>(rest.v);
+  return corrected / (1 + 2 * size) * exp(-coarse * coarse);
+}
+
+HWY_INLINE Lanes<double> erf(Lanes<double> x) {
+  const Lanes<double> near = x * simd::series<erf_coefficient, 16>((x * x).v);
+  return pick(abs(x) < 0.75, near, with_sign_of(x, 1 - normal_tail(x)));
+}
+
+HWY_INLINE Lanes<double> erfc(Lanes<double> x) {
+  const Lanes<double> tail = normal_tail(x);
+  return pick(x < 0, 2 - tail, tail);
+}
+
+HWY_INLINE Lanes<float> erfc(Lanes<float> x) {
+  return widened(x, x, [](Lanes<double> a, Lanes<double>) HWY_ATTR { return erfc(a); });
+}
+
 /// Refines the processor's estimate, which is faster than its square root and its division.
 HWY_INLINE Lanes<float> rsqrt(Lanes<float> x) {
   const Lanes<float> guess = hn::ApproximateReciprocalSqrt(x.v);
@@ -263,26 +325,25 @@ HWY_INLINE Lanes<float> rsqrt(Lanes<float> x) {
   return is_normal.all() ? refined : pick(is_normal, refined, 1 / sqrt(x));
 }
 
-/// Computes `formula(x, y)` in float64.
-template <class Formula>
-HWY_INLINE Lanes<float> widened(Lanes<float> x, Lanes<float> y, const Formula& formula) {
-  const hn::ScalableTag<float> d;
-  const hn::Half<decltype(d)> half;
-  const hn::ScalableTag<double> wide;
-  const auto of = [&](auto a, auto b) HWY_ATTR {
-    return hn::DemoteTo(half, formula(hn::PromoteTo(wide, a), hn::PromoteTo(wide, b)).v);
-  };
-  return hn::Combine(d, of(hn::UpperHalf(half, x.v), hn::UpperHalf(half, y.v)),
-                     of(hn::LowerHalf(half, x.v), hn::LowerHalf(half, y.v)));
+template <class T>
+HWY_INLINE Lanes<T> fmod(Lanes<T> x, Lanes<T> y) {
+  // Below this, the quotient's whole part is at most one too large, and a fused multiply-add gives
+  // the exact remainder.
+  const Truths<T> is_exact =
+      abs(x) * std::numeric_limits<T>::epsilon() < abs(y) && abs(y) < simd::kInfinity;
+  if (HWY_NATIVE_FMA && is_exact.all()) {
+    const Lanes<T> rest = hn::NegMulAdd(floor(abs(x / y)).v, abs(y).v, abs(x).v);
+    return with_sign_of(x, pick(rest < 0, rest + abs(y), rest));
+  }
+  if constexpr (std::same_as<T, float>) {
+    return widened(x, y, [](Lanes<double> a, Lanes<double> b) HWY_ATTR { return fmod(a, b); });
+  } else {
+    return lane_by_lane([](T a, T b) { return std::fmod(a, b); }, x, y);
+  }
 }
 
-HWY_INLINE Lanes<float> fmod(Lanes<float> x, Lanes<float> y) {
-  // Below this, float64 finds the quotient's whole part and its product with `y` exactly.
-  const Truths<float> is_exact = abs(x) * 0x1p-28 < abs(y) && abs(y) < simd::kInfinity;
-  if (!is_exact.all()) return lane_by_lane([](float a, float b) { return std::fmod(a, b); }, x, y);
-  return with_sign_of(x, widened(abs(x), abs(y), [](Lanes<double> a, Lanes<double> b) HWY_ATTR {
-                        return a - floor(a / b) * b;
-                      }));
+HWY_INLINE Lanes<double> pow(Lanes<double> x, Lanes<double> y) {
+  return lane_by_lane([](double a, double b) { return std::pow(a, b); }, x, y);
 }
 
 HWY_INLINE Lanes<float> pow(Lanes<float> x, Lanes<float> y) {

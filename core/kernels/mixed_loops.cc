@@ -5,6 +5,7 @@
 #include <concepts>
 #include <limits>
 #include <type_traits>
+#include <utility>
 
 #include "sluice/core/kernels/elementwise.h"
 
@@ -100,18 +101,26 @@ void progression(const void* const* operands, void* out, int64_t count, double f
   const double start = *static_cast<const double*>(operands[0]);
   const double step = *static_cast<const double*>(operands[1]);
   const hn::ScalableTag<double> d;
-  auto places = hn::Iota(d, first);
-  HWY_ALIGN double batch[simd::kBatch];
-  for (int64_t done = 0; done < count; done += simd::kBatch) {
-    for (int64_t i = 0; i < simd::kBatch; i += kCount<double>) {
-      hn::Store(hn::Mul(places, hn::Set(d, step)), d, batch + i);
-      places = hn::Add(places, hn::Set(d, kCount<double>));
+  const hn::Rebind<T, decltype(d)> narrow;
+  auto next_places = hn::Iota(d, first);
+  const auto next_values = [&]() HWY_ATTR {
+    const auto places =
+        std::exchange(next_places, hn::Add(next_places, hn::Set(d, kCount<double>)));
+    // Rounding the product before the sum gives NumPy's values, such as the zero in the middle of a
+    // range. The compiler would fuse a plain multiplication with it.
+    const auto values =
+        hn::Add(hn::MulAdd(places, hn::Set(d, step), hn::Zero(d)), hn::Set(d, start));
+    if constexpr (std::same_as<T, float>) {
+      return hn::DemoteTo(narrow, values);
+    } else {
+      return values;
     }
-    // Adding apart from multiplying gives NumPy's values, such as the zero in the middle of a
-    // range.
-    simd::generate(static_cast<T*>(out) + done, std::min(simd::kBatch, count - done),
-                   [&](int64_t i) HWY_ATTR { return start + batch[i]; });
-  }
+  };
+  auto* to = static_cast<T*>(out);
+  int64_t i = 0;
+  for (; i + kCount<double> <= count; i += kCount<double>)
+    hn::StoreU(next_values(), narrow, to + i);
+  if (i < count) simd::store_partial(next_values(), narrow, to + i, count - i);
 }
 
 }  // namespace

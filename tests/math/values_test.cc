@@ -1,6 +1,8 @@
 #include <cmath>
 #include <limits>
+#include <map>
 #include <numbers>
+#include <random>
 
 #include "sluice/graph/build.h"
 #include "sluice/graph/kernel.h"
@@ -199,6 +201,60 @@ TEST_CASE("powers, remainders and angles are right for operands of any size") {
   }
 }
 
+TEST_CASE("remainders of float64 are exact, whatever the quotient's size") {
+  const Array y = random_array(tf::float64, {640}, 1, -9, 9);
+  std::vector<double> x = y.to_vector<double>();
+  std::vector<double> expected = x;
+  for (int i = 0; i < 640; ++i) {
+    // Multiples of `y` and their neighbours, for which the rounded quotient is most often wrong.
+    x[i] = std::nextafter(x[i] * std::floor(std::pow(1.07, i)), i % 2 == 0 ? kInf : -kInf);
+    expected[i] = std::fmod(x[i], expected[i]);
+  }
+  on_each_instruction_set([&] { CHECK(count_wrong(run("Mod", {x, y}), expected, 0) == 0); });
+}
+
+TEST_CASE("sines stay accurate near multiples of a right angle, however many") {
+  const tf::DType dtype = GENERATE(tf::float32, tf::float64);
+  std::vector<double> angles(1500);
+  for (int i = 0; i < 1500; ++i) angles[i] = std::floor(std::pow(1.01, i)) * std::numbers::pi / 2;
+  const Array x = Array(angles).astype(dtype);
+  std::vector<double> expected = x.to_vector<double>();
+  for (double& angle : expected) angle = std::sin(angle);
+  on_each_instruction_set([&] { CHECK(count_wrong(run("Sin", {x}), expected, 3) == 0); });
+}
+
+TEST_CASE("long rows of integers of any size divide exactly") {
+  const tf::DType dtype = GENERATE(tf::int32, tf::int64, tf::uint8);
+  const int bits = 8 * static_cast<int>(dtype.size());
+  std::mt19937_64 random(1);
+  std::vector<int64_t> xs;
+  std::vector<int64_t> ys;
+  for (int i = 0; i < 70 * bits; ++i) {
+    xs.push_back(static_cast<int64_t>(random()) >> (63 - i / 70));
+    ys.push_back(static_cast<int64_t>(random()) >> (63 - random() % (i / 70 + 1)) | 1);
+  }
+  const Array x = Array(xs).astype(dtype);
+  const Array y = Array(ys).astype(dtype);
+  xs = x.to_vector<int64_t>();
+  ys = y.to_vector<int64_t>();
+  std::map<std::string, std::vector<int64_t>> expected;
+  for (size_t i = 0; i < xs.size(); ++i) {
+    const auto [quotient, rest] = std::div(xs[i], ys[i]);
+    const bool rounded_up = rest != 0 && (rest < 0) != (ys[i] < 0);
+    expected["Div"].push_back(quotient);
+    expected["Mod"].push_back(rest);
+    expected["FloorDiv"].push_back(rounded_up ? quotient - 1 : quotient);
+    expected["FloorMod"].push_back(rounded_up ? rest + ys[i] : rest);
+  }
+  on_each_instruction_set([&] {
+    for (const auto& [op, results] : expected) {
+      INFO(op);
+      CHECK(identical(run(op, {x, y}), Array(results).astype(dtype)));
+    }
+    check_error([&] { run("Div", {y, run("Sub", {y, y})}); }, {"zero"});
+  });
+}
+
 TEST_CASE("long rows of integers and bools agree with their float64 twins") {
   const tf::DType dtype = GENERATE(tf::int32, tf::int64, tf::uint8);
   const Array a = random_array(dtype, {150}, 1, 0, 15);
@@ -275,6 +331,7 @@ TEST_CASE("integers divide as in Python, wrap on overflow and refuse what has no
   const int32_t lowest = std::numeric_limits<int32_t>::min();
   check_close(tf::floordiv(lowest, -1), lowest, 0);
   check_close(tf::floormod(lowest, -1), 0, 0);
+  check_close(tf::floordiv(tf::fill({70}, lowest), -1), std::vector(70, lowest), 0);
   check_close(tf::constant(lowest) - 1, std::numeric_limits<int32_t>::max(), 0);
   check_close(tf::constant(200, tf::uint8) * 2, 144, 0);
 
