@@ -27,68 +27,85 @@ void* allocate_aligned(size_t alignment, size_t bytes) {
   return data;
 }
 
-// Keeps the latest large blocks that were freed. The C library would give them back to the system,
-// and each run would then wait for that to clear its results' pages.
+// Keeps large blocks that were freed. The C library would give them back to the system, and each
+// run would then wait for that to clear its results' pages.
+//
+// Any of the latest blocks are kept, up to `kSpareBytes`. Beyond that, only sizes that were asked
+// for again are, and they make way for new blocks, so that they don't raise the program's peak.
 class LargeBlocks {
  public:
+  struct Block {
+    void* data;
+    size_t size;
+    bool recurs;
+  };
+
   // Never destroyed, since an array may outlive any static object.
   static LargeBlocks& instance() {
     static auto* const blocks = new LargeBlocks;
     return *blocks;
   }
 
-  void* take(size_t bytes) {
+  Block take(size_t bytes) {
     const size_t size = round_up(bytes, kHugePage);
+    bool recurs = false;
     {
       const std::lock_guard lock(mutex_);
       const auto latest = std::ranges::find(kept_, size, &Block::size);
       if (latest != kept_.end()) {
         void* data = latest->data;
         kept_.erase(latest);
-        return data;
+        return {data, size, true};
       }
-      // A program's peak is where it makes its largest arrays, and what is kept shouldn't add to
-      // it.
-      if (size > kMostBytes) keep_at_most(0);
+      recurs = std::ranges::count(released_sizes_, size) > 0;
+      // A program's peak is where it makes its largest arrays.
+      keep_at_most(size > kSpareBytes ? 0 : std::max(kept_bytes(), kSpareBytes + size) - size);
     }
     // Huge pages spare the TLB, and keep a weight matrix from colliding with itself in the caches,
     // which are indexed by physical address.
     void* data = allocate_aligned(kHugePage, bytes);
     madvise(data, size, MADV_HUGEPAGE);
-    return data;
+    return {data, size, recurs};
   }
 
-  void give_back(void* data, size_t bytes) {
-    const size_t size = round_up(bytes, kHugePage);
-    if (size > kMostBytes) return std::free(data);
+  void give_back(const Block& block) {
+    // This lets the system take the pages if it runs short.
+    if (block.recurs && block.size > kSpareBytes) madvise(block.data, block.size, MADV_FREE);
     const std::lock_guard lock(mutex_);
-    keep_at_most(kMostBytes - size);
-    kept_.insert(kept_.begin(), {data, size});
+    if (!block.recurs && block.size > kSpareBytes) return release(block);
+    keep_at_most(block.recurs ? SIZE_MAX : std::max(kept_bytes(), kSpareBytes) - block.size);
+    kept_.insert(kept_.begin(), block);
   }
 
  private:
-  static constexpr size_t kMostBytes = size_t{48} << 20;
-
-  struct Block {
-    void* data;
-    size_t size;
-  };
+  static constexpr size_t kSpareBytes = size_t{48} << 20;
+  static constexpr size_t kMostBlocks = 64;
 
   // With room for all, giving back can't fail.
-  LargeBlocks() { kept_.reserve(kMostBytes / kHugePage); }
+  LargeBlocks() { kept_.reserve(kMostBlocks); }
+
+  size_t kept_bytes() const {
+    size_t total = 0;
+    for (const Block& block : kept_) total += block.size;
+    return total;
+  }
 
   void keep_at_most(size_t bytes) {
-    size_t total = 0;
-    std::erase_if(kept_, [&](const Block& block) {
-      total += block.size;
-      if (total > bytes) std::free(block.data);
-      return total > bytes;
-    });
+    for (; kept_bytes() > bytes || kept_.size() == kMostBlocks; kept_.pop_back()) {
+      release(kept_.back());
+    }
+  }
+
+  void release(const Block& block) {
+    std::free(block.data);
+    std::shift_right(released_sizes_.begin(), released_sizes_.end(), 1);
+    released_sizes_.front() = block.size;
   }
 
   std::mutex mutex_;
-  // The latest first.
+  // In both, the latest comes first.
   std::vector<Block> kept_;
+  std::array<size_t, 16> released_sizes_{};
 };
 
 }  // namespace
@@ -111,8 +128,9 @@ std::shared_ptr<std::byte> allocate(size_t bytes) {
   if (bytes < kHugePage / 4) {
     return {static_cast<std::byte*>(allocate_aligned(kAlignment, bytes)), std::free};
   }
-  return {static_cast<std::byte*>(LargeBlocks::instance().take(bytes)),
-          [bytes](std::byte* data) { LargeBlocks::instance().give_back(data, bytes); }};
+  const LargeBlocks::Block block = LargeBlocks::instance().take(bytes);
+  return {static_cast<std::byte*>(block.data),
+          [block](std::byte* /*data*/) { LargeBlocks::instance().give_back(block); }};
 }
 
 }  // namespace sluice

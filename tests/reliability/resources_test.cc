@@ -52,6 +52,18 @@ TEST_CASE("Memory stays flat over steps, and over batch sizes") {
   CHECK(memory_after(300, 900) - settled < (size_changes ? 64'000 : 2'000));
 }
 
+TEST_CASE("A huge array's memory is kept only if its size recurs, and makes way for others") {
+  constexpr int64_t kHuge = 70 << 20;
+  const auto kept_after = [](int64_t bytes) {
+    tf::Array::empty(tf::uint8, {bytes});
+    return allocated_bytes();
+  };
+  const int64_t at_first = kept_after(kHuge);
+  CHECK(kept_after(kHuge) - at_first >= kHuge);
+  CHECK(kept_after(kHuge) - at_first < 2 * kHuge);
+  CHECK(kept_after(2 * kHuge) - at_first < kHuge / 2);
+}
+
 TEST_CASE("A long chain of writes is planned without a table for each") {
   constexpr int kVariables = 3000;
   const MemoryCap cap(128 << 20);
