@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <type_traits>
 
 namespace sluice::kernels {
 
@@ -14,7 +15,7 @@ void copy_both_ends(std::byte* to, const std::byte* from, int64_t bytes) {
 }
 
 /// `memcpy` for loops over rows, where a call would cost more than a short row does.
-inline void copy_bytes(std::byte* to, const std::byte* from, int64_t bytes) {
+[[gnu::always_inline]] inline void copy_bytes(std::byte* to, const std::byte* from, int64_t bytes) {
   if (bytes > 128) {
     std::memcpy(to, from, bytes);
   } else if (bytes >= 64) {
@@ -32,6 +33,15 @@ inline void copy_bytes(std::byte* to, const std::byte* from, int64_t bytes) {
   } else if (bytes == 1) {
     *to = *from;
   }
+}
+
+/// Calls `loop(bytes)`, with a constant if that is the size of one number, so that each
+/// `copy_bytes` in the loop is a single move.
+template <class Loop>
+void with_row_bytes(int64_t bytes, const Loop& loop) {
+  if (bytes == 4) return loop(std::integral_constant<int64_t, 4>());
+  if (bytes == 8) return loop(std::integral_constant<int64_t, 8>());
+  loop(bytes);
 }
 
 /// The least that is worth handing to another thread.

@@ -1,7 +1,8 @@
 #include "sluice/core/kernels/gather.h"
 
 #include <algorithm>
-#include <cstring>
+#include <limits>
+#include <type_traits>
 
 #include "sluice/core/kernels/copy_bytes.h"
 
@@ -12,25 +13,32 @@ template <class Index>
 void copy_picks(const std::byte* rows, int64_t row_bytes, const void* indices, Range picks,
                 std::byte* out) {
   const auto* index = static_cast<const Index*>(indices);
-  if (row_bytes == 4) {
-    for (int64_t i = picks.begin; i < picks.end; ++i, out += 4) {
-      std::memcpy(out, rows + int64_t{index[i]} * 4, 4);
+  with_row_bytes(row_bytes, [=](auto bytes) {
+    // Far enough for a row to arrive from memory. The processor fetches the rest of a long one.
+    constexpr int64_t kAhead = 8;
+    for (int64_t i = picks.begin; i < picks.end; ++i) {
+      if (bytes > 8) __builtin_prefetch(rows + index[std::min(i + kAhead, picks.end - 1)] * bytes);
+      copy_bytes(out + (i - picks.begin) * bytes, rows + index[i] * bytes, bytes);
     }
-    return;
-  }
-  // Far enough for a row to arrive from memory. The processor fetches the rest of a long one.
-  constexpr int64_t kAhead = 8;
-  for (int64_t i = picks.begin; i < picks.end; ++i, out += row_bytes) {
-    __builtin_prefetch(rows + index[std::min(i + kAhead, picks.end - 1)] * row_bytes);
-    copy_bytes(out, rows + index[i] * row_bytes, row_bytes);
-  }
+  });
 }
 
 template <class Index>
 int64_t find_bad(const void* indices, int64_t count, uint64_t limit) {
-  const auto* first = static_cast<const Index*>(indices);
-  const auto is_bad = [=](int64_t index) { return static_cast<uint64_t>(index) >= limit; };
-  const Index* bad = std::find_if(first, first + count, is_bad);
+  using Unsigned = std::make_unsigned_t<Index>;
+  const auto* first = static_cast<const Unsigned*>(indices);
+  const auto end =
+      static_cast<Unsigned>(std::min(limit, uint64_t{std::numeric_limits<Index>::max()} + 1));
+  const auto is_bad = [=](Unsigned index) { return index >= end; };
+  // Within a batch there is no branch, so that it vectorises.
+  constexpr int kBatch = 64;
+  int64_t good = 0;
+  for (; good + kBatch <= count; good += kBatch) {
+    Unsigned found = 0;
+    for (int i = 0; i < kBatch; ++i) found |= is_bad(first[good + i]);
+    if (found != 0) break;
+  }
+  const Unsigned* bad = std::find_if(first + good, first + count, is_bad);
   return bad == first + count ? -1 : bad - first;
 }
 

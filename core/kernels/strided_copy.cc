@@ -12,7 +12,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "sluice/core/kernels/simd_math-inl.h"
+#include "sluice/core/kernels/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sluice::kernels::HWY_NAMESPACE {
@@ -29,10 +29,39 @@ void copy_rows(const std::byte* from, std::byte* to, Axis rows, Axis columns) {
 }
 
 template <size_t kBytes>
-void copy_elements(const std::byte* from, std::byte* to, Axis rows, Axis columns) {
+HWY_FLATTEN void copy_elements(const std::byte* from, std::byte* to, Axis rows, Axis columns) {
+  const auto copy = [=](int64_t width) HWY_ATTR {
+    for (int64_t row = 0; row < rows.size; ++row) {
+#pragma GCC unroll 4
+      for (int64_t column = 0; column < width; ++column) {
+        std::memcpy(to + row * rows.to + column * columns.to,
+                    from + row * rows.from + column * columns.from, kBytes);
+      }
+    }
+  };
+  // Rows this short are too little work to pay for a loop.
+  constexpr int kFewColumns = 4;
+  if (columns.size > kFewColumns) return copy(columns.size);
+  with_constant<kFewColumns>(columns.size, [&]<int kWidth>() HWY_ATTR { copy(kWidth); });
+}
+
+// Every `kStep`th element of the size of `T`, as in one of a few channels.
+template <class T, int kStep>
+void thin_rows(const std::byte* from, std::byte* to, Axis rows, Axis columns) {
+  const hn::ScalableTag<T> d;
+  // A vector's loads reach up to the next element, so the last one is left to the plain loop.
+  const int64_t in_vectors = (columns.size - 1) / kTileLanes<T> * kTileLanes<T>;
   for (int64_t row = 0; row < rows.size; ++row, from += rows.from, to += rows.to) {
-    for (int64_t column = 0; column < columns.size; ++column) {
-      std::memcpy(to + column * columns.to, from + column * columns.from, kBytes);
+    for (int64_t column = 0; column < in_vectors; column += kTileLanes<T>) {
+      const T* at = reinterpret_cast<const T*>(from) + column * kStep;
+      VectorOf<T> v[4];
+      if constexpr (kStep == 2) hn::LoadInterleaved2(d, at, v[0], v[1]);
+      if constexpr (kStep == 3) hn::LoadInterleaved3(d, at, v[0], v[1], v[2]);
+      if constexpr (kStep == 4) hn::LoadInterleaved4(d, at, v[0], v[1], v[2], v[3]);
+      hn::StoreU(v[0], d, reinterpret_cast<T*>(to) + column);
+    }
+    for (int64_t column = in_vectors; column < columns.size; ++column) {
+      std::memcpy(to + column * sizeof(T), from + column * columns.from, sizeof(T));
     }
   }
 }
@@ -51,17 +80,17 @@ void fill_rows(const std::byte* from, std::byte* to, Axis rows, Axis columns) {
   }
 }
 
-// Four-byte elements, consecutive on both sides but in opposite orders.
+// Elements of the size of `T`, consecutive on both sides but in opposite orders.
+template <class T>
 void reverse_rows(const std::byte* from, std::byte* to, Axis rows, Axis columns) {
-  const hn::ScalableTag<float> d;
-  constexpr int64_t kLanes = hn::MaxLanes(d);
-  if (columns.size < kLanes) return copy_elements<4>(from, to, rows, columns);
+  const hn::ScalableTag<T> d;
+  constexpr int64_t kLanes = kTileLanes<T>;
+  if (columns.size < kLanes) return copy_elements<sizeof(T)>(from, to, rows, columns);
   for (int64_t row = 0; row < rows.size; ++row, from += rows.from, to += rows.to) {
     for (int64_t c = 0; c < columns.size; c += kLanes) {
       const int64_t column = std::min(c, columns.size - kLanes);
-      const auto backwards =
-          hn::LoadU(d, reinterpret_cast<const float*>(from) - column - kLanes + 1);
-      hn::StoreU(hn::Reverse(d, backwards), d, reinterpret_cast<float*>(to) + column);
+      const auto backwards = hn::LoadU(d, reinterpret_cast<const T*>(from) - column - kLanes + 1);
+      hn::StoreU(hn::Reverse(d, backwards), d, reinterpret_cast<T*>(to) + column);
     }
   }
 }
@@ -113,12 +142,18 @@ void transpose_plane(const std::byte* from, std::byte* to, Axis rows, Axis colum
 
 template <size_t kBytes>
 StridedCopy::PlaneLoop element_loop(Axis rows, Axis columns) {
-  if (columns.to == kBytes && columns.from == 0 && columns.size >= 8) return fill_rows<kBytes>;
-  if (kBytes == 4 && columns.to == 4 && columns.from == -4) return reverse_rows;
-  if (columns.to == kBytes && rows.from == kBytes) {
-    if (kBytes == 1) return transpose_plane<uint8_t, 16>;
-    if (kBytes == 4) return transpose_plane<float, HWY_LANES(float)>;
-    if (kBytes == 8) return transpose_plane<double, HWY_LANES(double)>;
+  if (columns.to != kBytes) return copy_elements<kBytes>;
+  if (columns.from == 0 && columns.size >= 8) return fill_rows<kBytes>;
+  if (kBytes == 1 && rows.from == 1) return transpose_plane<uint8_t, 16>;
+  if constexpr (kBytes == 4 || kBytes == 8) {
+    using T = std::conditional_t<kBytes == 4, float, double>;
+    if (columns.from == -int64_t{kBytes}) return reverse_rows<T>;
+    if (columns.size > 2 * kTileLanes<T>) {
+      if (columns.from == 2 * kBytes) return thin_rows<T, 2>;
+      if (columns.from == 3 * kBytes) return thin_rows<T, 3>;
+      if (columns.from == 4 * kBytes) return thin_rows<T, 4>;
+    }
+    if (rows.from == kBytes) return transpose_plane<T, HWY_LANES(T)>;
   }
   return copy_elements<kBytes>;
 }
@@ -188,7 +223,11 @@ StridedCopy::StridedCopy(const StridedView& from, const StridedView& to, size_t 
     // A transpose: the plane is made of the axes along which each side is consecutive.
     std::rotate(consecutive, consecutive + 1, columns);
   } else if (axes_.size() > 2 && rows->size < 8 && rows[-1].size > rows->size) {
-    std::iter_swap(rows - 1, rows);  // A call for a handful of rows would not pay.
+    // A call for a handful of rows would not pay. That makes a few passes over the same memory, so
+    // they go a band at a time.
+    constexpr int64_t kBandBytes = 16 << 10;
+    std::iter_swap(rows - 1, rows);
+    band_ = std::max<int64_t>(kBandBytes / std::max<int64_t>(std::abs(rows->to), 1), 16);
   }
   plane_ = HWY_DYNAMIC_DISPATCH(choose_plane_loop)(*rows, *columns, element_bytes);
 }
@@ -213,16 +252,22 @@ void StridedCopy::run(const std::byte* from, std::byte* to, int part, int parts)
     shared.size = share.size();
   }
 
-  for (int moved = 0; moved >= 0;) {
-    plane_(from, to, axes[outer], axes[outer + 1]);
-    // Counts through the outer axes as an odometer does.
-    for (moved = outer - 1; moved >= 0; --moved) {
-      const Axis& axis = axes[moved];
-      const int64_t step = places[moved] + 1 < axis.size ? 1 : -places[moved];
-      places[moved] += step;
-      from += step * axis.from;
-      to += step * axis.to;
-      if (step == 1) break;
+  const Axis all_rows = axes[outer];
+  for (int64_t first = 0; first < all_rows.size; first += band_) {
+    const Axis rows{std::min(all_rows.size - first, band_), all_rows.from, all_rows.to};
+    const std::byte* source = from + first * rows.from;
+    std::byte* destination = to + first * rows.to;
+    for (int moved = 0; moved >= 0;) {
+      plane_(source, destination, rows, axes[outer + 1]);
+      // Counts through the outer axes as an odometer does.
+      for (moved = outer - 1; moved >= 0; --moved) {
+        const Axis& axis = axes[moved];
+        const int64_t step = places[moved] + 1 < axis.size ? 1 : -places[moved];
+        places[moved] += step;
+        source += step * axis.from;
+        destination += step * axis.to;
+        if (step == 1) break;
+      }
     }
   }
 }

@@ -32,6 +32,8 @@ class StridedCopy {
   /// At least two, of which `plane_` walks the last two.
   std::vector<Axis> axes_;
   PlaneLoop plane_ = nullptr;
+  /// The most rows in one call of `plane_`.
+  int64_t band_ = INT64_MAX;
   int64_t from_offset_;
   int64_t to_offset_;
   int64_t bytes_;

@@ -1,5 +1,7 @@
 // Ops that trade blocks of pixels for channels or examples. Each is a transpose in disguise.
 
+#include <utility>
+
 #include "sluice/ops/array/support.h"
 #include "sluice/ops/checks.h"
 
@@ -60,12 +62,6 @@ struct Blocks {
 
   int count() const { return sizes.rank(); }
   int64_t margin(int i) const { return add_sizes(margins[2 * i], margins[2 * i + 1]); }
-  // Where the image without margins starts in the one with them.
-  Ints corner(int rank) const {
-    Ints corner(rank);
-    for (int i = 0; i < count(); ++i) corner[i + 1] = margins[2 * i];
-    return corner;
-  }
 
   Shape sizes;
   Ints margins;
@@ -109,47 +105,77 @@ void resize_to_space(const Blocks& blocks, Shape& shape) {
   }
 }
 
-// How an image with its margins relates to its blocks dealt out into the batch.
+// Relates an image to its blocks dealt out into the batch. Both are seen with each blocked axis as
+// two: which block, and where within it.
 struct Deal {
-  Deal(const Step& step, const Shape& image)
-      : blocks(constant_ints(step, 1), constant_ints(step, 2)), padded(image), split{image[0]} {
-    Ints coarse_axes{0};
+  Deal(const Blocks& blocks, const Shape& image_shape, const Shape& dealt_shape) {
+    const StridedView dense_image = StridedView::dense(image_shape);
+    const StridedView dense_dealt = StridedView::dense(dealt_shape);
+    const auto add_axis = [&](int64_t size, int64_t in_image, int64_t in_dealt) {
+      image.strides[image.dims.rank()] = in_image;
+      dealt.strides[image.dims.rank()] = in_dealt;
+      image.dims.push_back(size);
+    };
+    add_axis(image_shape[0], dense_image.strides[0], dense_dealt.strides[0]);
+    int64_t batches = dealt_shape[0];
     for (int i = 0; i < blocks.count(); ++i) {
-      padded.set(i + 1, image[i + 1] + blocks.margin(i));
-      coarse_axes.push_back(split.rank());
-      split.push_back(padded[i + 1] / blocks.sizes[i]);
-      order.push_back(split.rank());
-      split.push_back(blocks.sizes[i]);
+      const int64_t stride = dense_image.strides[i + 1];
+      batches /= blocks.sizes[i];
+      add_axis(dealt_shape[i + 1], blocks.sizes[i] * stride, dense_dealt.strides[i + 1]);
+      add_axis(blocks.sizes[i], stride, batches * dense_dealt.strides[0]);
+      image.offset -= blocks.margins[2 * i] * stride;
     }
-    coarse_axes.push_back(split.rank());
-    split.push_back(image.slice(blocks.count() + 1).num_elements());
-    order.insert(order.end(), coarse_axes.begin(), coarse_axes.end());
+    add_axis(image_shape.slice(blocks.count() + 1).num_elements(), 1, 1);
+    dealt.dims = image.dims;
   }
 
-  Blocks blocks;
-  Shape padded;
-  // `padded`, with each blocked axis as two: which block, and where within it.
-  Shape split;
-  // The axes of `split` once dealt, with those within a block first.
-  Ints order;
+  // Adds the parts that hold `pixels` of blocked axis `i`: whole blocks, and pieces of up to two.
+  void cut(int i, Range pixels, std::vector<Deal>& parts) const {
+    const int axis = 2 * i + 1;
+    const int64_t block = image.dims[axis + 1];
+    for (int64_t at = pixels.begin; at < pixels.end;) {
+      const int64_t width = std::min(block - at % block, pixels.end - at);
+      const int64_t count = width == block ? (pixels.end - at) / block : 1;
+      Deal& part = parts.emplace_back(*this);
+      for (StridedView* view : {&part.image, &part.dealt}) {
+        view->offset += at / block * view->strides[axis] + at % block * view->strides[axis + 1];
+        view->dims.set(axis, count);
+        view->dims.set(axis + 1, width);
+      }
+      at += count * width;
+    }
+  }
+
+  // With its margins, which lie outside its memory.
+  StridedView image;
+  StridedView dealt;
 };
 
-void lower_space_to_batch(Flow& flow, Step& step) {
-  const Deal deal(step, step.inputs[0]->shape);
-  Value* padded =
-      add_pad(flow, step.inputs[0], deal.blocks.corner(deal.padded.rank()), deal.padded);
-  Value* dealt = add_transpose(flow, flow.reshape(padded, deal.split), deal.order);
-  replace_output(flow, step, flow.reshape(dealt, step.output()->shape));
-}
+enum Direction { kToBatch, kToSpace };
 
-void lower_batch_to_space(Flow& flow, Step& step) {
-  const Shape image = step.output()->shape;
-  const Deal deal(step, image);
-  Shape dealt;
-  for (const int64_t axis : deal.order) dealt.push_back(deal.split[axis]);
-  Value* split = add_transpose(flow, flow.reshape(step.inputs[0], dealt), inverse_of(deal.order));
-  Value* padded = flow.reshape(split, deal.padded);
-  replace_output(flow, step, add_slice(flow, padded, deal.blocks.corner(image.rank()), image));
+Kernel bind_deal(const Binding& c, Direction direction) {
+  const Blocks blocks(c.ints(1), c.ints(2));
+  const bool to_batch = direction == kToBatch;
+  const Shape& image = to_batch ? c.shape(0) : c.output_shape();
+  std::vector<Deal> inside{{blocks, image, to_batch ? c.output_shape() : c.shape(0)}};
+  std::vector<Deal> margins;
+  for (int i = 0; i < blocks.count(); ++i) {
+    const Range pixels{blocks.margins[2 * i], blocks.margins[2 * i] + image[i + 1]};
+    for (const Deal& part : std::exchange(inside, {})) {
+      part.cut(i, pixels, inside);
+      part.cut(i, {0, pixels.begin}, margins);
+      part.cut(i, {pixels.end, image[i + 1] + blocks.margin(i)}, margins);
+    }
+  }
+  std::vector<Move> moves;
+  moves.reserve(inside.size() + margins.size());
+  for (const Deal& part : inside) {
+    moves.push_back(to_batch ? Move{0, part.image, part.dealt} : Move{0, part.dealt, part.image});
+  }
+  for (const Deal& part : margins) {
+    if (to_batch) moves.push_back({Move::kZero, repeated_view(part.dealt.dims), part.dealt});
+  }
+  return moves_kernel(c.dtype(0), moves);
 }
 
 }  // namespace
@@ -171,12 +197,12 @@ void add_block_ops(OpTable& table) {
              .inputs = {input, block_shape, {"paddings", "Tpaddings", kIndices}},
              .infer = [](Inference& c) { infer_blocks(c, resize_to_batch); },
              .gradient = gradient_is("BatchToSpaceND"),
-             .lower = lower_space_to_batch});
+             .bind = [](const Binding& c) { return bind_deal(c, kToBatch); }});
   table.add({.name = "BatchToSpaceND",
              .inputs = {input, block_shape, {"crops", "Tcrops", kIndices}},
              .infer = [](Inference& c) { infer_blocks(c, resize_to_space); },
              .gradient = gradient_is("SpaceToBatchND"),
-             .lower = lower_batch_to_space});
+             .bind = [](const Binding& c) { return bind_deal(c, kToSpace); }});
 }
 
 Tensor depth_to_space(const Input& input, int64_t block_size, const std::string& name) {

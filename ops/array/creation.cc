@@ -146,13 +146,17 @@ Kernel bind_one_hot(const Binding& c) {
       // In the same shares as the filling, so that each thread finds its rows in its own cache.
       const int64_t grain = kernels::kCopyGrainBytes / (depth * inner * bytes);
       args.workers.for_ranges(outer, grain, [=](Range rows, int) {
-        for (int64_t row = rows.begin; row < rows.end; ++row) {
-          for (int64_t i = 0; i < inner; ++i) {
-            const int64_t hot = indices[row * inner + i];
-            if (hot < 0 || hot >= depth) continue;
-            kernels::copy_bytes(out + ((row * depth + hot) * inner + i) * bytes, on, bytes);
+        kernels::with_row_bytes(bytes, [=](auto size) {
+          for (int64_t at = rows.begin * inner, corner = at * depth, i = 0; at < rows.end * inner;
+               ++at) {
+            const int64_t hot = indices[at];
+            if (hot >= 0 && hot < depth)
+              kernels::copy_bytes(out + (corner + hot * inner + i) * size, on, size);
+            if (++i < inner) continue;
+            i = 0;
+            corner += depth * inner;
           }
-        }
+        });
       });
     }};
   });

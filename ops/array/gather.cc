@@ -191,27 +191,33 @@ void infer_scatter_nd(Inference& c) {
   c.output(c.dtype(1), whole);
 }
 
+// For rows of less than a cache line, which are worth neither vectors nor threads.
 template <class T>
-void add_few(const void* const* terms, void* out, int64_t count, double /*parameter*/) {
+Kernel scatter_short_rows(const Coordinates& places, Kernel clear) {
   using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
-  const auto* a = static_cast<const T*>(terms[0]);
-  std::transform(a, a + count, static_cast<const T*>(terms[1]), static_cast<T*>(out),
-                 std::plus<Wrapping>());
+  return {[places, clear = std::move(clear)](const KernelArgs& args) {
+    clear.run(args);
+    for (int64_t i = 0; i < places.count; ++i) {
+      T* sums = args.out<T>() + places.row(args, i) * places.row_size;
+      std::transform(sums, sums + places.row_size, args.in<T>(1) + i * places.row_size, sums,
+                     std::plus<Wrapping>());
+    }
+  }};
 }
 
 Kernel bind_scatter_nd(const Binding& c) {
   const Coordinates places(c, 0, c.output_shape());
   const DType dtype = c.dtype(1);
   const int64_t bytes = places.row_size * dtype.size();
-  // Rows of less than a cache line are worth neither vectors nor threads.
-  const bool are_short = bytes < int64_t{kAlignment};
-  const kernels::BlockLoop add =
-      are_short ? visit_numbers_and_bool(dtype, []<class T>() { return &add_few<T>; })
-                : kernels::formula_loop(dtype == bool_ ? "LogicalOr" : "Add", dtype);
+  if (bytes < int64_t{kAlignment}) {
+    return visit_numbers_and_bool(dtype, [&]<class T>() {
+      return scatter_short_rows<T>(places, fill_kernel(c, Move::kZero));
+    });
+  }
+  const kernels::BlockLoop add = kernels::formula_loop(dtype == bool_ ? "LogicalOr" : "Add", dtype);
   return {[=, rows = c.output_size() / places.row_size](const KernelArgs& args) {
     // Threads divide the result's rows, not the indices, since those may repeat.
-    const int64_t grain = are_short ? rows : kernels::kCopyGrainBytes / bytes;
-    args.workers.for_ranges(rows, grain, [&](Range share, int) {
+    args.workers.for_ranges(rows, kernels::kCopyGrainBytes / bytes, [&](Range share, int) {
       std::fill_n(args.out() + share.begin * bytes, share.size() * bytes, std::byte{0});
       for (int64_t i = 0; i < places.count; ++i) {
         const int64_t row = places.row(args, i);

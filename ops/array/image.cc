@@ -95,11 +95,19 @@ void lower_to_resampling(Flow& flow, Step& step, DType dtype,
                          const std::function<Resampling(int64_t, int64_t)>& taps) {
   const Shape resized = step.output()->shape;
   Value* x = add_cast(flow, step.inputs[0], dtype);
+  constexpr int64_t kFewChannels = 4;
   // The pass along the width has the shorter vectors, so it gets the fewer rows.
   for (const int axis : resized[1] > x->shape[1] ? Ints{2, 1} : Ints{1, 2}) {
     if (x->shape[axis] == resized[axis]) continue;
     const OpaqueAttr map = std::make_shared<Resampling>(taps(x->shape[axis], resized[axis]));
-    x = flow.add("_Resample", {x}, {{"axis", axis}, {"taps", map}});
+    if (axis == 2 && resized[3] < kFewChannels && x->shape[1] >= 4 * kFewChannels) {
+      // Turned on its side, an image has whole columns to blend.
+      x = flow.add("_Resample", {add_transpose(flow, x, {0, 2, 3, 1})},
+                   {{"axis", 1}, {"taps", map}});
+      x = add_transpose(flow, x, {0, 3, 1, 2});
+    } else {
+      x = flow.add("_Resample", {x}, {{"axis", axis}, {"taps", map}});
+    }
   }
   replace_output(flow, step, add_cast(flow, x, step.output()->dtype));
 }

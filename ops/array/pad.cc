@@ -3,7 +3,11 @@
 #include <absl/strings/ascii.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
+#include <ranges>
+#include <set>
+#include <utility>
 
 #include "sluice/ops/array/support.h"
 #include "sluice/ops/math.h"
@@ -170,17 +174,26 @@ void lower_mirror_pad_grad(Flow& flow, Step& step) {
     const int64_t before = paddings[2 * axis];
     const int64_t after = paddings[2 * axis + 1];
     const int64_t size = step.output()->shape[axis];
-    Value* sum = add_slice(flow, x, axis, before, size);
-    const auto fold = [&](int64_t from, int64_t width, int64_t onto) {
-      if (width == 0) return;
-      Ints corner(x->shape.rank());
-      corner[axis] = onto;
-      Value* border = add_mirrored(flow, x, axis, from, width);
-      sum = flow.add("Add", {sum, add_pad(flow, border, corner, sum->shape)});
-    };
-    fold(0, before, skipped);
-    fold(before + size, after, size - skipped - after);
-    x = sum;
+    // Each border lands on some elements, of which the first takes the border's last.
+    const std::array<std::pair<Range, int64_t>, 2> borders{
+        {{{skipped, skipped + before}, before},
+         {{size - skipped - after, size - skipped}, before + size + after}}};
+    std::set<int64_t> cuts{0, size};
+    for (const auto& [onto, end] : borders) {
+      if (onto.size() > 0) cuts.insert({onto.begin, onto.end});
+    }
+    std::vector<Value*> pieces;
+    for (int64_t first = 0; const int64_t last : cuts | std::views::drop(1)) {
+      Value* piece = add_slice(flow, x, axis, before + first, last - first);
+      for (const auto& [onto, end] : borders) {
+        if (first < onto.begin || last > onto.end) continue;
+        piece = flow.add(
+            "Add", {piece, add_mirrored(flow, x, axis, end - (last - onto.begin), last - first)});
+      }
+      pieces.push_back(piece);
+      first = last;
+    }
+    if (!pieces.empty()) x = add_concat(flow, pieces, axis);
   }
   replace_output(flow, step, x);
 }

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 
+#include "sluice/core/kernels/copy_bytes.h"
 #include "sluice/ops/array/support.h"
 
 namespace sluice {
@@ -54,14 +55,20 @@ bool is_findable(const Key& key) {
 }
 
 Array elements_at(const Array& vector, const Ints& places) {
-  return evaluate_op(get_op("Gather"), {vector, places})[0];
+  const int64_t count = std::ssize(places);
+  Array result = Array::empty(vector.dtype(), {count});
+  kernels::gather_rows({1, 1, vector.size(), count, static_cast<int64_t>(vector.dtype().size())},
+                       vector.bytes(), {places.data(), true}, result.bytes(), Workers::serial());
+  return result;
 }
 
 std::vector<Array> find_unique(const Array& x, DType index_dtype) {
   Ints firsts;
   Array which = Array::empty(int64, {x.size()});
   visit_keys(x.dtype(), [&]<class Key>(DType as) {
+    // Growing costs more than filling, but a table too large for the caches costs more still.
     absl::flat_hash_map<Key, int64_t> seen;
+    seen.reserve(std::min<int64_t>(x.size(), 1 << 14));
     const Array keys = x.astype(as);
     const std::span<int64_t> places = which.span<int64_t>();
     for (int64_t i = 0; const Key& key : keys.span<Key>()) {
@@ -151,13 +158,15 @@ std::vector<Array> stitch(const std::vector<Array>& inputs) {
   const Shape row = inputs[count].shape().slice(inputs[0].rank());
   Array result = Array::zeros(inputs[count].dtype(), Shape{rows}.concatenate(row));
   const size_t bytes = byte_size(result.dtype(), row);
-  for (size_t i = 0; i < count; ++i) {
-    const std::byte* from = inputs[count + i].bytes();
-    for (const int64_t index : inputs[i].span<int32_t>()) {
-      std::copy_n(from, bytes, result.bytes() + index * bytes);
-      from += bytes;
+  kernels::with_row_bytes(bytes, [&, to = result.bytes()](auto size) {
+    for (size_t i = 0; i < count; ++i) {
+      const std::byte* from = inputs[count + i].bytes();
+      for (const int64_t index : inputs[i].span<int32_t>()) {
+        kernels::copy_bytes(to + index * size, from, size);
+        from += size;
+      }
     }
-  }
+  });
   return {result};
 }
 
@@ -178,15 +187,25 @@ void infer_partition(Inference& c) {
 }
 
 std::vector<Array> partition(const Array& data, const Array& parts, int count) {
-  std::vector<Ints> places(count);
-  for (int64_t place = 0; const int32_t part : parts.span<int32_t>()) {
+  Ints lengths(count);
+  for (const int32_t part : parts.span<int32_t>()) {
     require(part >= 0 && part < count, "partition ", part, " is not in [0, ", count, ")");
-    places[part].push_back(place++);
+    ++lengths[part];
   }
-  const Array rows =
-      data.reshape(Shape{parts.size()}.concatenate(data.shape().slice(parts.rank())));
+  const Shape row = data.shape().slice(parts.rank());
   std::vector<Array> pieces(count);
-  for (int i = 0; i < count; ++i) pieces[i] = elements_at(rows, places[i]);
+  std::vector<std::byte*> ends(count);
+  for (int i = 0; i < count; ++i) {
+    pieces[i] = Array::empty(data.dtype(), Shape{lengths[i]}.concatenate(row));
+    ends[i] = pieces[i].bytes();
+  }
+  kernels::with_row_bytes(byte_size(data.dtype(), row), [&, end = ends.data()](auto size) {
+    const std::byte* from = data.bytes();
+    for (const int32_t part : parts.span<int32_t>()) {
+      kernels::copy_bytes(std::exchange(end[part], end[part] + size), from, size);
+      from += size;
+    }
+  });
   return pieces;
 }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <set>
 
+#include "sluice/core/kernels/copy_bytes.h"
 #include "sluice/ops/array/support.h"
 #include "sluice/ops/math.h"
 #include "sluice/ops/reductions.h"
@@ -34,16 +35,20 @@ Kernel bind_sparse_to_dense(const Binding& c) {
            bytes = c.dtype(2).size(), is_shared = c.shape(2).rank() == 0](const KernelArgs& args) {
     fill.run(args);
     const kernels::IndexReader indices = index_input(args, 0, index_type);
-    for (int64_t i = 0; i < count; ++i) {
-      int64_t place = 0;
-      for (int axis = 0; axis < dense.rank(); ++axis) {
-        const int64_t index = indices[i * dense.rank() + axis];
-        require(index >= 0 && index < dense[axis], "index ", index, " is out of range for axis ",
-                axis, " of ", dense);
-        place = place * dense[axis] + index;
+    const std::span sizes(dense.begin(), dense.end());
+    kernels::with_row_bytes(bytes, [=, values = args.in(2), out = args.out()](auto size) {
+      for (int64_t i = 0, next = 0; i < count; ++i) {
+        int64_t place = 0;
+        for (const int64_t& limit : sizes) {
+          const int64_t index = indices[next++];
+          if (index < 0 || index >= limit)
+            fail("index ", index, " is out of range for axis ", &limit - sizes.data(), " of ",
+                 dense);
+          place = place * limit + index;
+        }
+        kernels::copy_bytes(out + place * size, values + (is_shared ? 0 : i * size), size);
       }
-      std::copy_n(args.in(2) + (is_shared ? 0 : i * bytes), bytes, args.out() + place * bytes);
-    }
+    });
   }};
 }
 
@@ -78,12 +83,18 @@ void infer_set_operation(Inference& c) {
   c.output(int64, {c.shape(0).rank()});
 }
 
+Ints sorted_members(const Array& row) {
+  Ints members = row.to_vector<int64_t>();
+  std::ranges::sort(members);
+  members.erase(std::unique(members.begin(), members.end()), members.end());
+  return members;
+}
+
 Ints combine_sets(const std::string& operation, const Array& first, const Array& second) {
-  Ints members = first.to_vector<int64_t>();
-  const std::set<int64_t> a(members.begin(), members.end());
-  members = second.to_vector<int64_t>();
-  const std::set<int64_t> b(members.begin(), members.end());
-  members.clear();
+  const Ints a = sorted_members(first);
+  const Ints b = sorted_members(second);
+  Ints members;
+  members.reserve(a.size() + b.size());
   const auto out = std::back_inserter(members);
   if (operation == "a-b") std::ranges::set_difference(a, b, out);
   if (operation == "b-a") std::ranges::set_difference(b, a, out);
@@ -96,8 +107,8 @@ Ints combine_sets(const std::string& operation, const Array& first, const Array&
 std::vector<Array> combine_rows(const std::string& operation, const Array& a, const Array& b) {
   const Shape groups = a.shape().slice(0, -1);
   const int64_t count = groups.num_elements();
-  const Array first = a.reshape({count, a.shape()[-1]});
-  const Array second = b.reshape({count, b.shape()[-1]});
+  const Array first = a.astype(int64).reshape({count, a.shape()[-1]});
+  const Array second = b.astype(int64).reshape({count, b.shape()[-1]});
   Ints indices;
   Ints values;
   Ints sizes = groups.concatenate({0}).as_list();

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
+#include <span>
 
 #include "sluice/core/kernels/gather.h"
 #include "sluice/ops/op_support.h"
@@ -32,13 +34,26 @@ class IndexedRows {
   /// Calls `update(row, i)` for each index `i`, in order for any one row.
   template <class Update>
   void for_each(const KernelArgs& args, const Update& update) const {
-    // Threads divide the variable's rows, not the indices, since those may repeat.
+    // Threads divide the variable's rows, not the indices, since those may repeat. Short rows go
+    // in groups, so that few cache lines have two writers.
     const int parts = args.workers.parts_for(count_ * row_size_, 4 * kUpdateGrain);
+    const int group_bits = row_size_ < 64 ? 6 : 0;
     args.workers.run(parts, [&](int part) {
       const kernels::IndexReader indices{args.in(input_), is_wide_};
-      for (int64_t i = 0; i < count_; ++i) {
-        const int64_t row = indices[i];
-        if (parts == 1 || row % parts == part) update(row, i);
+      const Update own_update = update;  // A copy, which its stores can't alias.
+      if (parts == 1) {
+        for (int64_t i = 0, count = count_; i < count; ++i) own_update(indices[i], i);
+        return;
+      }
+      // Listing a thread's own first spares a branch that can't be predicted.
+      std::array<int64_t, 256> own;
+      for (int64_t i = 0; i < count_;) {
+        size_t found = 0;
+        for (; i < count_ && found < own.size(); ++i) {
+          own[found] = i;
+          found += static_cast<int>(indices[i] >> group_bits & INT32_MAX) % parts == part;
+        }
+        for (const int64_t each : std::span(own).first(found)) own_update(indices[each], each);
       }
     });
   }

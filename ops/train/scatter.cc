@@ -25,12 +25,19 @@ Kernel bind_scatter(const Binding& b, const std::string& formula) {
             for (size_t at = 0; is_scalar && at < row_bytes; at += dtype.size()) {
               std::copy_n(updates, dtype.size(), args.scratch() + at);
             }
-            rows.for_each(args, [&](int64_t row, int64_t i) {
-              std::byte* old = args.state(0) + row * row_bytes;
-              const std::byte* update = is_scalar ? args.scratch() : updates + i * row_bytes;
-              if (combine == nullptr) return kernels::copy_bytes(old, update, row_bytes);
-              const void* const operands[] = {old, update};
-              combine(operands, old, rows.row_size(), 0);
+            if (is_scalar) updates = args.scratch();
+            std::byte* table = args.state(0);
+            const size_t step = is_scalar ? 0 : row_bytes;
+            if (combine == nullptr) {
+              return kernels::with_row_bytes(row_bytes, [&](auto size) {
+                rows.for_each(args, [=](int64_t row, int64_t i) {
+                  kernels::copy_bytes(table + row * size, updates + i * step, size);
+                });
+              });
+            }
+            rows.for_each(args, [=](int64_t row, int64_t i) {
+              const void* const operands[] = {table + row * row_bytes, updates + i * step};
+              combine(operands, table + row * row_bytes, rows.row_size(), 0);
             });
           },
           is_scalar ? row_bytes : 0};

@@ -38,9 +38,9 @@ StridedView random_walk(const Shape& source, std::mt19937& random) {
   if (random() % 2 == 0) std::shuffle(axes.begin(), axes.end(), random);
   StridedView walk;
   for (const int axis : axes) {
-    const int64_t step = std::array{1, 1, 1, 1, 1, -1, 2, 0}[random() % 8];
+    const int64_t step = std::array{1, 1, 1, 1, 1, 1, -1, 2, 3, 4, 0}[random() % 11];
     if (step < 0) walk.offset += (source[axis] - 1) * dense.strides[axis];
-    walk.dims.push_back(step == 2 ? (source[axis] + 1) / 2 : source[axis]);
+    walk.dims.push_back(step > 1 ? (source[axis] + step - 1) / step : source[axis]);
     walk.strides[walk.dims.rank() - 1] = step * dense.strides[axis];
   }
   return walk;
@@ -57,11 +57,11 @@ std::vector<std::string> kernels_run_for(const Tensor& result, const FeedDict& f
 TEST_CASE("a strided copy writes its destination and nothing else") {
   on_each_instruction_set([] {
     std::mt19937 random(1);
-    for (int trial = 0; trial < 400; ++trial) {
+    for (int trial = 0; trial < 600; ++trial) {
       Shape source;
       Shape roomy;
       for (auto rank = random() % 5; rank > 0 && source.num_elements() < 200; --rank) {
-        source.push_back(std::array{1, 2, 3, 4, 7, 9, 16, 21, 70}[random() % 9]);
+        source.push_back(std::array{1, 2, 3, 4, 7, 9, 16, 21, 70, 290}[random() % 10]);
       }
       const StridedView from = random_walk(source, random);
       for (const int64_t size : from.dims) roomy.push_back(size + (random() % 4 == 0 ? 1 : 0));

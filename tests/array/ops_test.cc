@@ -110,6 +110,26 @@ TEST_CASE("repeating and reordering") {
   check_close(batch_to_space_nd(counting({4, 2}), {2}, margins), {{4, 1, 5}, {6, 3, 7}});
 }
 
+TEST_CASE("blocks are dealt into the batch as a padding and a transpose would") {
+  const Tensor x = counting({2, 5, 4, 3}) + 1;
+  for (const int before : {0, 1, 4}) {
+    for (const int block : {1, 3, 7}) {
+      const int after = (2 * block - (5 + before) % block) % (2 * block);
+      const Array margins{{before, after}, {1, 1}};
+      const Tensor padded = pad(x, {{0, 0}, {before, after}, {1, 1}, {0, 0}});
+      const Tensor split = transpose(reshape(padded, {2, -1, block, 3, 2, 3}), {2, 4, 0, 1, 3, 5});
+      const Tensor dealt = space_to_batch_nd(x, {block, 2}, margins);
+      check_close(dealt, evaluate(reshape(split, {4 * block, -1, 3, 3})));
+      check_close(batch_to_space_nd(dealt, {block, 2}, margins), evaluate(x));
+    }
+  }
+}
+
+TEST_CASE("many short rows are tiled") {
+  const Tensor x = counting({2000, 3});
+  check_close(tile(x, {1, 2}), evaluate(concat({x, x}, 1)));
+}
+
 TEST_CASE("cutting and joining") {
   const Tensor x = counting({2, 3});
   check_close(slice(x, {0, 1}, {-1, 2}), {{1, 2}, {4, 5}});
@@ -216,6 +236,8 @@ TEST_CASE("images are resized and flipped") {
   check_close(image::resize_nearest_neighbor(x, {1, 3}), row({0, 0, 4}));
   check_close(image::resize_nearest_neighbor(x, {1, 3}, {.align_corners = true}), row({0, 4, 4}));
   check_close(image::resize_images(x[0], {2, 1}), numbers({0, 0}, {2, 1, 1}));
+  check_close(image::resize_bilinear(tile(x, {2, 20, 1, 3}), {20, 4}),
+              evaluate(tile(row({0, 2, 4, 4}), {2, 20, 1, 3})));
   check_close(image::flip_left_right(x), row({4, 0}));
   check_close(image::flip_up_down(x), row({0, 4}));
 }
@@ -244,6 +266,8 @@ TEST_CASE("gradients, and their gradients, match finite differences") {
       [](auto& x) { return pad(x, kBorder, {.constant_values = x[{0, 0, 0, 0}]}); },
       [](auto& x) { return pad(x, kBorder, {.mode = "REFLECT"}); },
       [](auto& x) { return pad(x, kBorder, {.mode = "SYMMETRIC"}); },
+      [](auto& x) { return pad(x[0], {{0, 0}, {2, 2}, {3, 1}}, {.mode = "REFLECT"}); },
+      [](auto& x) { return pad(x[0], {{2, 2}, {3, 1}, {1, 2}}, {.mode = "SYMMETRIC"}); },
       [](auto& x) { return matrix_band_part(x, 1, 0); },
       [](auto& x) { return gather(x[0], {{1, 1}, {0, 1}}); },
       [](auto& x) { return gather(x, {2, 2, 0}, {.axis = -2}); },

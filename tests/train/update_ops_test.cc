@@ -125,10 +125,11 @@ TEST_CASE("Adam leaves a weight alone whose gradient is zero or overflows when s
 }
 
 TEST_CASE("threads share a large update without changing its bits") {
-  const tf::Array start = random_array(tf::float32, {301, 257});
-  const tf::Array rows = random_array(tf::float32, {900, 257}, 1);
-  std::vector<int> indices(900);
-  for (int i = 0; i < 900; ++i) indices[i] = i * i % 301;
+  const int64_t width = GENERATE(5, 257);
+  const tf::Array start = random_array(tf::float32, {301, width});
+  std::vector<int> indices(200'000 / width);
+  for (int i = 0; i < std::ssize(indices); ++i) indices[i] = i * i % 301;
+  const tf::Array rows = random_array(tf::float32, {std::ssize(indices), width}, 1);
   const tf::Variable w(start);
   const tf::Tensor dense = tf::apply_op("ApplyGradientDescent", {w, 0.3, start});
   const tf::Tensor sparse = tf::scatter_add(w, indices, rows);
