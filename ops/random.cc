@@ -2,8 +2,10 @@
 
 #include <cmath>
 #include <numeric>
+#include <ranges>
 
 #include "sluice/core/kernels/elementwise.h"
+#include "sluice/core/kernels/gather.h"
 #include "sluice/core/kernels/philox.h"
 #include "sluice/ops/arguments.h"
 #include "sluice/ops/array.h"
@@ -33,11 +35,9 @@ Kernel drawing_kernel(const Binding& b, int64_t cost, Draw draw) {
   }};
 }
 
-template <class T>
-using DrawFloats = void (*)(const Philox&, int64_t, int64_t, T*);
-
-OpDef distribution_op(const std::string& name, int64_t cost, DrawFloats<float> floats,
-                      DrawFloats<double> doubles) {
+/// `pick` takes one of the `kernels::Draws` of either type.
+template <class Pick>
+OpDef distribution_op(const std::string& name, int64_t cost, Pick pick) {
   return {.name = name,
           .inputs = {{"shape", "T", kIndices}},
           .traits = kStateful,
@@ -50,13 +50,13 @@ OpDef distribution_op(const std::string& name, int64_t cost, DrawFloats<float> f
           .gradient = no_gradient,
           .bind =
               [=](const Binding& b) {
-                const bool is_wide = b.output_dtype() == float64;
-                return drawing_kernel(
-                    b, cost,
-                    [=](const KernelArgs& args, const Philox& start, int64_t first, int64_t last) {
-                      is_wide ? doubles(start, first, last, args.out<double>())
-                              : floats(start, first, last, args.out<float>());
-                    });
+                return visit_floats(b.output_dtype(), [&]<class T>() {
+                  return drawing_kernel(
+                      b, cost,
+                      [draw = pick(kernels::draws<T>())](
+                          const KernelArgs& args, const Philox& start, int64_t first,
+                          int64_t last) { draw(start, first, last, args.out<T>()); });
+                });
               }};
 }
 
@@ -87,66 +87,87 @@ void infer_multinomial(Inference& c) {
   c.output(index_dtype(c, "output_dtype", int64), {logits[0], samples.value_or(None)});
 }
 
-/// The running sums of the classes' weights. A logit that isn't finite has no weight.
+/// The weights of the classes in some rows. A logit that isn't finite has no weight.
 template <class T>
-void accumulate_weights(std::span<const T> logits, kernels::BlockLoop exp, double* sums) {
-  double largest = -HUGE_VAL;
-  for (const double logit : logits) {
-    if (std::isfinite(logit)) largest = std::max(largest, logit);
+void weigh_classes(const T* logits, int64_t rows, int64_t classes, kernels::BlockLoop exp,
+                   double* weights) {
+  const auto usable = [](double logit) { return std::isfinite(logit) ? logit : -HUGE_VAL; };
+  for (int64_t first = 0; first < rows * classes; first += classes) {
+    const std::span row(logits + first, classes);
+    const double largest = std::ranges::max(row | std::views::transform(usable));
+    require(std::isfinite(largest), "a row has no finite logit to draw from; its first is ",
+            row.front());
+    std::ranges::transform(row, weights + first, [&](T logit) { return usable(logit) - largest; });
   }
-  require(std::isfinite(largest), "a row has no finite logit to draw from; its first is ",
-          logits.front());
-  std::ranges::transform(logits, sums, [=](double logit) {
-    return std::isfinite(logit) ? logit - largest : -HUGE_VAL;
-  });
-  const void* const operands[] = {sums};
-  exp(operands, sums, std::ssize(logits), 0);
-  std::partial_sum(sums, sums + logits.size(), sums);
+  const void* const operands[] = {weights};
+  exp(operands, weights, rows * classes, 0);
 }
 
-Kernel bind_multinomial(const Binding& b) {
+/// Turns the weights into their running sums.
+template <class Index>
+void draw_classes(std::span<double> weights, kernels::PhiloxReader& reader, std::span<Index> out) {
+  std::partial_sum(weights.begin(), weights.end(), weights.begin());
+  for (Index& drawn : out) {
+    const double point = reader.uniform() * weights.back();
+    // A binary search without branches, which a random point would defeat.
+    size_t first = 0;
+    for (size_t left = weights.size(); left > 1; left -= left / 2) {
+      first += left / 2 * (weights[first + left / 2 - 1] <= point);
+    }
+    drawn = static_cast<Index>(first);
+  }
+}
+
+template <class T, class Index>
+Kernel multinomial_kernel(const Binding& b) {
+  constexpr int64_t kWeightsAtOnce = 1024;
   const int64_t rows = b.shape(0)[0];
-  const size_t classes = b.shape(0)[1];
+  const int64_t classes = b.shape(0)[1];
   const int64_t samples = b.output_shape()[1];
+  const int64_t block = ceil_div(kWeightsAtOnce, classes);
   // Each sample takes two words, and TensorFlow rounds their number up.
   const int64_t words = rows * round_up(samples, 4) * 2;
   const kernels::BlockLoop exp = kernels::formula_loop("Exp", float64);
-  return {[=, stream = RandomStream(b), dtype = b.dtype(0),
-           index_type = b.output_dtype()](const KernelArgs& args) {
+  return {[=, stream = RandomStream(b)](const KernelArgs& args) {
             const Philox start = stream.take(words * kBlocksPerValue);
             const int64_t grain = rows_per_thread(classes + 8 * samples, 16);
             args.workers.for_ranges(rows, grain, [&](Range share, int part) {
               const int64_t before = share.begin * samples;
               kernels::PhiloxReader reader(start.after(before / 2));
-              if (before % 2 != 0) reader.uniform<double>();
-              double* sums = args.scratch<double>() + part * classes;
-              for (int64_t row = share.begin; row < share.end; ++row) {
-                visit_floats(dtype, [&]<class T>() {
-                  accumulate_weights<T>({args.in<T>(0) + row * classes, classes}, exp, sums);
-                });
-                visit_indices(index_type, [&]<class Index>() {
-                  std::generate_n(args.out<Index>() + row * samples, samples, [&] {
-                    const double point = reader.uniform<double>() * sums[classes - 1];
-                    return std::upper_bound(sums, sums + classes - 1, point) - sums;
-                  });
-                });
+              if (before % 2 != 0) reader.uniform();
+              double* weights = args.scratch<double>() + part * block * classes;
+              for (int64_t row = share.begin; row < share.end; row += block) {
+                const int64_t count = std::min(block, share.end - row);
+                weigh_classes(args.in<T>(0) + row * classes, count, classes, exp, weights);
+                for (int64_t i = 0; i < count; ++i) {
+                  draw_classes(std::span(weights + i * classes, classes), reader,
+                               std::span(args.out<Index>() + (row + i) * samples, samples));
+                }
               }
             });
           },
-          std::min<int64_t>(b.threads(), rows) * classes * sizeof(double)};
+          std::min<int64_t>(b.threads(), rows) * block * classes * sizeof(double)};
+}
+
+Kernel bind_multinomial(const Binding& b) {
+  return visit_floats(b.dtype(0), [&]<class T>() {
+    return visit_indices(b.output_dtype(),
+                         [&]<class Index>() { return multinomial_kernel<T, Index>(b); });
+  });
 }
 
 Kernel bind_shuffle(const Binding& b) {
   const int64_t rows = b.shape(0).rank() == 0 ? 1 : b.shape(0)[0];
-  const size_t row_bytes = byte_size(b.dtype(0), b.shape(0)) / rows;
+  const int64_t row_bytes = byte_size(b.dtype(0), b.shape(0)) / rows;
   return {[=, stream = RandomStream(b)](const KernelArgs& args) {
             kernels::PhiloxReader reader(stream.take(ceil_div(rows - 1, 4)));
             auto* order = args.scratch<int64_t>();
             std::iota(order, order + rows, 0);
-            for (int64_t i = 0; i < rows; ++i) {
-              if (i + 1 < rows) std::swap(order[i], order[i + reader.word() % (rows - i)]);
-              std::copy_n(args.in(0) + order[i] * row_bytes, row_bytes, args.out() + i * row_bytes);
+            for (int64_t i = 0; i + 1 < rows; ++i) {
+              std::swap(order[i], order[i + reader.word() % (rows - i)]);
             }
+            kernels::gather_rows({1, 1, rows, rows, row_bytes}, args.in(0), {order, true},
+                                 args.out(), args.workers);
           },
           rows * sizeof(int64_t)};
 }
@@ -198,11 +219,10 @@ Tensor noise_sizes(const Tensor& input, const Input& noise_shape) {
 }  // namespace
 
 void add_random_ops(OpTable& table) {
-  using namespace kernels;
-  table.add(distribution_op("RandomUniform", 2, draw_uniform<float>, draw_uniform<double>));
-  table.add(distribution_op("RandomStandardNormal", 8, draw_normal<float>, draw_normal<double>));
-  table.add(distribution_op("TruncatedNormal", 32, draw_truncated_normal<float>,
-                            draw_truncated_normal<double>));
+  table.add(distribution_op("RandomUniform", 2, [](auto& draws) { return draws.uniform; }));
+  table.add(distribution_op("RandomStandardNormal", 8, [](auto& draws) { return draws.normal; }));
+  table.add(
+      distribution_op("TruncatedNormal", 32, [](auto& draws) { return draws.truncated_normal; }));
   table.add({.name = "RandomUniformInt",
              .inputs = {{"shape", "T", kIndices},
                         {"minval", "Tout", kIndices},

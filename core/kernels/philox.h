@@ -1,6 +1,8 @@
 #pragma once
 
 #include <array>
+#include <bit>
+#include <cstddef>
 #include <cstdint>
 
 // Philox 4x32-10, the counter-based generator of Salmon et al. (2011), with the ways in which
@@ -11,7 +13,6 @@ namespace sluice::kernels {
 struct Philox {
   /// The stream from `blocks` further on.
   Philox after(uint64_t blocks) const { return {key, stream, position + blocks}; }
-  std::array<uint32_t, 4> block() const;
 
   uint64_t key;
   uint64_t stream;
@@ -23,15 +24,23 @@ class PhiloxReader {
  public:
   explicit PhiloxReader(const Philox& start) : next_(start) {}
 
-  uint32_t word();
-  /// In [0, 1), from one word or two.
-  template <class T>
-  T uniform();
+  uint32_t word() {
+    if (used_ == words_.size()) refill();
+    return words_[used_++];
+  }
+
+  /// In [0, 1): the bits of two words become the fraction of a number in [1, 2).
+  double uniform() {
+    const uint64_t high = 0x3FF00000 | (word() & 0xFFFFF);
+    return std::bit_cast<double>(high << 32 | word()) - 1;
+  }
 
  private:
+  void refill();
+
   Philox next_;
-  std::array<uint32_t, 4> words_{};
-  int used_ = 4;
+  std::array<uint32_t, 128> words_{};
+  size_t used_ = words_.size();
 };
 
 /// How many values of `T` one block gives.
@@ -41,19 +50,26 @@ inline constexpr int64_t kValuesPerBlock = 16 / sizeof(T);
 /// The blocks that are set aside for each value of a draw, whether it needs them or not.
 inline constexpr int64_t kBlocksPerValue = 256;
 
-// Each of these writes values [first, last) of the draw that starts at `start`, to those places of
-// `out`. `first` is a multiple of 4.
-
-/// In [0, 1).
+/// Writes values [first, last) of the draw that starts at `start`, to those places of `out`.
+/// `first` is a multiple of 4.
 template <class T>
-void draw_uniform(const Philox& start, int64_t first, int64_t last, T* out);
-/// In [low, high).
+using Draw = void (*)(const Philox& start, int64_t first, int64_t last, T* out);
+
+template <class T>
+struct Draws {
+  /// In [0, 1).
+  Draw<T> uniform;
+  Draw<T> normal;
+  /// Standard normal values between -2 and 2.
+  Draw<T> truncated_normal;
+};
+
+/// Those of the instruction set in use, for float or double.
+template <class T>
+const Draws<T>& draws();
+
+/// A `Draw` in [low, high).
 template <class T>
 void draw_integers(const Philox& start, int64_t first, int64_t last, T low, T high, T* out);
-template <class T>
-void draw_normal(const Philox& start, int64_t first, int64_t last, T* out);
-/// Standard normal values between -2 and 2.
-template <class T>
-void draw_truncated_normal(const Philox& start, int64_t first, int64_t last, T* out);
 
 }  // namespace sluice::kernels

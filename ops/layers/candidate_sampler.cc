@@ -18,7 +18,7 @@ class LogUniform {
   explicit LogUniform(int64_t range) : range_(range), log_range_(std::log1p(range)) {}
 
   int64_t draw(kernels::PhiloxReader& random) const {
-    const auto value = static_cast<uint64_t>(std::exp(random.uniform<double>() * log_range_));
+    const auto value = static_cast<uint64_t>(std::exp(random.uniform() * log_range_));
     return static_cast<int64_t>((value - 1) % range_);
   }
 

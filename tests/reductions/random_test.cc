@@ -15,26 +15,48 @@ using namespace sluice::testing;
 using tf::Array;
 using tf::Tensor;
 
-TEST_CASE("vector draws agree with the stream read word by word") {
+TEST_CASE("the generator gives the words that its authors published") {
+  on_each_instruction_set([] {
+    tf::kernels::PhiloxReader zeros({0, 0, 0});
+    tf::kernels::PhiloxReader ones({UINT64_MAX, UINT64_MAX, UINT64_MAX});
+    for (const uint32_t word : {0x6627E8D5U, 0xE169C58DU, 0xBC57AC4CU, 0x9B00DBD8U})
+      CHECK(zeros.word() == word);
+    for (const uint32_t word : {0x408F276DU, 0x41C83B0EU, 0xA20BC7C6U, 0x6D5451FDU})
+      CHECK(ones.word() == word);
+  });
+}
+
+TEST_CASE("a draw's values follow from its stream's blocks, read one by one") {
   // The low word of the position wraps on the way.
   const tf::kernels::Philox start{0x123456789ABCDEF, 0xFEDCBA987654321, 0xFFFFFFF0};
   constexpr int kCount = 302;
-  tf::kernels::PhiloxReader reader(start);
-  std::vector<float> uniform(kCount), normal;
-  for (float& value : uniform) value = reader.uniform<float>();
-  for (int i = 0; i < kCount; i += 2) {
-    const double radius = std::sqrt(-2 * std::log(uniform[i])), angle = 2 * M_PI * uniform[i + 1];
-    normal.push_back(radius * std::sin(angle));
-    normal.push_back(radius * std::cos(angle));
-  }
-  on_each_instruction_set([&] {
-    std::vector<float> drawn(kCount);
-    tf::kernels::draw_uniform(start, 12, kCount, drawn.data());
-    tf::kernels::draw_uniform(start, 0, 12, drawn.data());
-    CHECK(drawn == uniform);
-    tf::kernels::draw_normal(start, 0, kCount, drawn.data());
-    check_close(drawn, normal, 1e-6);
-  });
+  const auto check = [&]<class T>(T tolerance) {
+    constexpr int kPerBlock = tf::kernels::kValuesPerBlock<T>;
+    std::vector<T> uniform;
+    for (int block = 0; uniform.size() < kCount; ++block) {
+      tf::kernels::PhiloxReader reader(start.after(block));
+      for (int i = 0; i < kPerBlock && uniform.size() < kCount; ++i) {
+        uniform.push_back(kPerBlock == 4 ? (reader.word() & 0x7FFFFF) * 0x1p-23 : reader.uniform());
+      }
+    }
+    std::vector<double> normal;
+    for (int i = 0; i < kCount; i += 2) {
+      const double radius = std::sqrt(-2 * std::log(uniform[i])), angle = 2 * M_PI * uniform[i + 1];
+      normal.push_back(radius * std::sin(angle));
+      normal.push_back(radius * std::cos(angle));
+    }
+    on_each_instruction_set([&] {
+      const tf::kernels::Draws<T>& draws = tf::kernels::draws<T>();
+      std::vector<T> drawn(kCount);
+      draws.uniform(start, 12, kCount, drawn.data());
+      draws.uniform(start, 0, 12, drawn.data());
+      CHECK(drawn == uniform);
+      draws.normal(start, 0, kCount, drawn.data());
+      check_close(drawn, normal, tolerance);
+    });
+  };
+  check(1e-6F);
+  check(1e-14);
 }
 
 TEST_CASE("seeded ops give what TensorFlow 1.14 gives, in their second run too") {
@@ -53,6 +75,10 @@ TEST_CASE("seeded ops give what TensorFlow 1.14 gives, in their second run too")
               {1.1687908F, -0.32148558F, 0.29357058F, 0.07622814F, -0.56227976F}, 1e-06);
   check_close(second_run(tf::truncated_normal({5}, {.seed = 3})),
               {1.1687908F, -0.32148558F, 0.29357058F, 0.07622814F, -1.2204427F}, 1e-06);
+  check_close(second_run(tf::truncated_normal({5}, {.dtype = tf::float64, .seed = 3})),
+              {-0.4602690385384508, -0.3790285127776757, -1.6941140643363706, 0.4924922811580224,
+               -0.13751676387516226},
+              1e-14);
   check_close(second_run(tf::multinomial(tf::zeros({1, 9}), 5, {.seed = 3})[0]), {6, 0, 2, 7, 8},
               0);
   check_close(second_run(tf::random_shuffle(tf::range(6), {.seed = 3})), {1, 3, 4, 5, 2, 0}, 0);
@@ -67,6 +93,12 @@ TEST_CASE("the values of a draw don't depend on the number of threads") {
     CHECK(identical(tf::Session({.intra_op_parallelism_threads = 1}).run(draw),
                     tf::Session({.intra_op_parallelism_threads = 3}).run(draw)));
   }
+}
+
+TEST_CASE("each row draws from its own classes") {
+  const Tensor only = tf::range(700) % 5;
+  const Tensor logits = tf::one_hot(only, 5, 3.0, -HUGE_VAL);
+  check_close(tf::multinomial(logits, 2), evaluate(tf::stack({only, only}, 1)), 0);
 }
 
 TEST_CASE("named ops under a graph seed have streams of their own") {
