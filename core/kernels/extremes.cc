@@ -1,7 +1,8 @@
 // Where along an axis the largest or smallest element lies.
 
 #include <algorithm>
-#include <functional>
+#include <array>
+#include <cmath>
 #include <type_traits>
 
 #include "sluice/core/kernels/reduce.h"
@@ -16,71 +17,139 @@ HWY_BEFORE_NAMESPACE();
 namespace sluice::kernels::HWY_NAMESPACE {
 namespace {
 
-template <class T>
-HWY_INLINE int64_t find_extreme_in_row(Fold which, const T* row, int64_t length) {
+/// Whether `x` takes the place of the extreme so far.
+template <Fold kFold, class T>
+HWY_INLINE bool beats(T x, T best) {
+  // NOLINTNEXTLINE(misc-redundant-expression): a test for NaN that suits every type.
+  return (kFold == Fold::kMax ? x > best : x < best) | ((x != x) & (best == best));
+}
+
+template <Fold kFold>
+struct IntegerExtreme {
+  template <class V>
+  static HWY_INLINE V of(V a, V b) {
+    return kFold == Fold::kMax ? hn::Max(a, b) : hn::Min(a, b);
+  }
+};
+
+/// A row of integers must fill a vector.
+template <Fold kFold, class T>
+HWY_INLINE T extreme_of_row(const T* row, int64_t length) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return fold::row<std::conditional_t<kFold == Fold::kMax, fold::Max, fold::Min>>(row, length);
+  } else {
+    const AllLanes<T> lanes;
+    auto extremes = lanes.load(row + length - lanes.count);
+    for (int64_t i = 0; i + lanes.count < length; i += lanes.count) {
+      extremes = IntegerExtreme<kFold>::of(extremes, lanes.load(row + i));
+    }
+    return fold::across_lanes<IntegerExtreme<kFold>>(extremes);
+  }
+}
+
+template <Fold kFold, class T>
+HWY_INLINE int64_t search_row(const T* row, int64_t length) {
   const hn::ScalableTag<T> d;
-  const auto extreme = simd::splat<VectorOf<T>>(
-      which == Fold::kMax ? fold::row<fold::Max>(row, length) : fold::row<fold::Min>(row, length));
+  const auto extreme = broadcast(extreme_of_row<kFold>(row, length));
   // The extreme is in the row, so the search ends before any lane that lies past it.
   for (int64_t i = 0; i < length; i += fold::kLanes<T>) {
     const auto x = length - i >= fold::kLanes<T> ? hn::LoadU(d, row + i)
                                                  : simd::load_partial(d, row + i, length - i);
-    const intptr_t lane = hn::FindFirstTrue(d, hn::Or(hn::Eq(x, extreme), hn::IsNaN(x)));
+    const intptr_t lane = hn::FindFirstTrue(d, hn::Or(hn::Eq(x, extreme), hn::Not(hn::Eq(x, x))));
     if (lane >= 0) return i + lane;
   }
   return 0;
 }
 
-/// Searches `kColumns` neighbours side by side, without branches.
-template <int kColumns, class Beats, class T>
-HWY_INLINE void search_columns(const T* in, int64_t length, int64_t stride, int64_t* places) {
+/// Searches `kColumns` columns, which lie `gap` apart, side by side and without branches.
+template <Fold kFold, int kColumns, class T>
+HWY_INLINE std::array<int64_t, kColumns> search_columns(const T* in, int64_t length, int64_t stride,
+                                                        int64_t gap = 1) {
   T extremes[kColumns];
-  int64_t found[kColumns] = {};
-  std::copy_n(in, kColumns, extremes);
+  std::array<int64_t, kColumns> places{};
+  for (int j = 0; j < kColumns; ++j) extremes[j] = in[j * gap];
   for (int64_t step = 1; step < length; ++step) {
     for (int j = 0; j < kColumns; ++j) {
-      const T x = in[step * stride + j];
-      const T best = extremes[j];
-      // NOLINTNEXTLINE(misc-redundant-expression): a test for NaN that suits every type.
-      const bool wins = Beats()(x, best) | ((x != x) & (best == best));
-      extremes[j] = wins ? x : best;
-      found[j] = wins ? step : found[j];
+      const T x = in[step * stride + j * gap];
+      const bool wins = beats<kFold>(x, extremes[j]);
+      extremes[j] = wins ? x : extremes[j];
+      places[j] = wins ? step : places[j];
     }
   }
-  std::copy_n(found, kColumns, places);
+  return places;
 }
 
-template <class Beats, class T>
-HWY_INLINE int64_t search_one(const Search& search, const T* in) {
-  if constexpr (std::is_floating_point_v<T>) {
-    if (search.stride == 1) return find_extreme_in_row(search.fold, in, search.sizes.length);
+constexpr int kWide = 32;
+constexpr int64_t kBlockRows = 512;
+
+/// For long columns that are too few to fill vectors, which a reduction can by joining rows: finds
+/// the block of rows that holds each extreme, and searches only that.
+template <Fold kFold, class T>
+HWY_INLINE std::array<int64_t, kWide> search_by_blocks(const T* in, int64_t length, int64_t width) {
+  T extremes[kWide];
+  std::array<int64_t, kWide> places{};
+  std::copy_n(in, width, extremes);
+  const int64_t block = std::max(kBlockRows, 16 * std::lround(std::sqrt(length)));
+  for (int64_t first = 0; first < length; first += block) {
+    T of_block[kWide];
+    reduce({kFold, dtype_of<T>, {1, std::min(block, length - first), width}, width},
+           in + first * width, of_block);
+    for (int64_t j = 0; j < width; ++j) {
+      if (!beats<kFold>(of_block[j], extremes[j])) continue;
+      extremes[j] = of_block[j];
+      places[j] = first;
+    }
   }
-  int64_t place = 0;
-  search_columns<1, Beats>(in, search.sizes.length, search.stride, &place);
-  return place;
+  for (int64_t j = 0; j < width; ++j) {
+    const int64_t first = places[j];
+    places[j] +=
+        search_columns<kFold, 1>(in + first * width + j, std::min(block, length - first), width)[0];
+  }
+  return places;
 }
 
-template <class T, class Beats>
+template <Fold kFold, class T>
 HWY_NOINLINE HWY_FLATTEN void search_as(const Search& search, const void* elements, void* out) {
-  constexpr int kWide = 32;
   const auto [outer, length, inner] = search.sizes;
-  for (int64_t i = 0; i < outer; ++i) {
-    for (int64_t column = 0; column < inner;) {
-      const T* in = static_cast<const T*>(elements) + i * length * search.stride + column;
-      const int count = column + kWide <= inner ? kWide : 1;
-      int64_t places[kWide];
-      if (count == kWide) {
-        search_columns<kWide, Beats>(in, length, search.stride, places);
+  const int64_t stride = search.stride;
+  const auto put = [out, is_wide = search.index_type == int64](int64_t at, const auto& places,
+                                                               int64_t count) HWY_ATTR {
+    for (int64_t j = 0; j < count; ++j) {
+      if (is_wide) {
+        static_cast<int64_t*>(out)[at + j] = places[j];
       } else {
-        places[0] = search_one<Beats>(search, in);
+        static_cast<int32_t*>(out)[at + j] = static_cast<int32_t>(places[j]);
       }
-      const int64_t at = i * search.stride + column;
-      if (search.index_type == int64) {
-        std::copy_n(places, count, static_cast<int64_t*>(out) + at);
-      } else {
-        std::copy_n(places, count, static_cast<int32_t*>(out) + at);
+    }
+  };
+  const T* in = static_cast<const T*>(elements);
+  int64_t i = 0;
+  if (stride == 1 && length > (std::is_integral_v<T> ? fold::kLanes<T> : 4)) {
+    for (; i < outer; ++i) put(i, std::array{search_row<kFold>(in + i * length, length)}, 1);
+  }
+  for (; stride == 1 && i + kWide <= outer; i += kWide) {
+    put(i, search_columns<kFold, kWide>(in + i * length, length, 1, length), kWide);
+  }
+  for (; i < outer; ++i) {
+    const T* table = in + i * length * stride;
+    if (stride == inner && inner < kWide && length > 4 * kBlockRows) {
+      put(i * stride, search_by_blocks<kFold>(table, length, inner), inner);
+      continue;
+    }
+    // The last group of columns steps back to fit, and searches some twice.
+    const auto search_in_groups = [&, length = length, inner = inner]<int kColumns>() HWY_ATTR {
+      for (int64_t next = 0; next < inner; next += kColumns) {
+        const int64_t column = std::min(next, inner - kColumns);
+        put(i * stride + column, search_columns<kFold, kColumns>(table + column, length, stride),
+            kColumns);
       }
-      column += count;
+    };
+    if (inner >= kWide) {
+      search_in_groups.template operator()<kWide>();
+    } else if (inner >= kWide / 4) {
+      search_in_groups.template operator()<kWide / 4>();
+    } else {
+      search_in_groups.template operator()<1>();
     }
   }
 }
@@ -88,7 +157,7 @@ HWY_NOINLINE HWY_FLATTEN void search_as(const Search& search, const void* elemen
 void search_any(const Search& search, const void* in, void* out) {
   visit_numbers(search.dtype == bool_ ? uint8 : search.dtype, [&]<class T>() {
     const bool for_largest = search.fold == Fold::kMax;
-    (for_largest ? search_as<T, std::greater<T>> : search_as<T, std::less<T>>)(search, in, out);
+    (for_largest ? search_as<Fold::kMax, T> : search_as<Fold::kMin, T>)(search, in, out);
   });
 }
 

@@ -22,7 +22,8 @@ Key<T> key_of(T value, int32_t index) {
   Signed order = 0;
   if constexpr (std::is_floating_point_v<T>) {
     const auto size = std::bit_cast<Signed>(std::abs(value));
-    order = std::isnan(value) ? kLargest : (value < 0 ? -size : size);
+    const Signed sign = -Signed{value < 0};
+    order = std::isnan(value) ? kLargest : (size ^ sign) - sign;
   } else {
     order = value;
   }
@@ -31,34 +32,80 @@ Key<T> key_of(T value, int32_t index) {
 }
 
 template <class T>
-void top_k_of(const T* row, int64_t length, int64_t k, T* values, int32_t* indices, Key<T>* keys) {
-  static_assert(sizeof(Key<T>) <= top_k_scratch_bytes(1));
-  const auto index_of = [](Key<T> key) { return static_cast<int32_t>(key); };
-  // Candidates gather until there is no more room, and then all but the best are dropped.
-  const int64_t room = std::min(length, 2 * k + 16);
+T value_at(const T* row, Key<T> key) {
+  return row[static_cast<int32_t>(key)];
+}
+
+/// The place of the first element from `next` on that might beat `bar`, or `length`.
+template <class T>
+int64_t skip_losers(const T* row, int64_t next, int64_t length, T bar) {
+  // Within a batch there is no branch, so that it vectorises.
+  constexpr int kBatch = 16;
+  for (; next + kBatch <= length; next += kBatch) {
+    int losers = 0;
+    for (int i = 0; i < kBatch; ++i) losers += row[next + i] <= bar;
+    if (losers < kBatch) break;
+  }
+  while (next < length && row[next] <= bar) ++next;
+  return next;
+}
+
+/// Keeps the best keys so far in order, and sinks each candidate through them without a branch.
+template <class T>
+void select_by_insertion(const T* row, int64_t length, int64_t k, Key<T>* keys) {
+  std::fill_n(keys, k, ~Key<T>{0});
+  // Early elements win too often for skipping to pay.
+  const int64_t all_tried = std::max<int64_t>(k, 16);
+  for (int64_t next = 0; next < length; ++next) {
+    if (next >= all_tried) next = skip_losers(row, next, length, value_at(row, keys[k - 1]));
+    if (next == length) break;
+    Key<T> key = key_of(row[next], static_cast<int32_t>(next));
+    for (int64_t i = 0; i < k; ++i) {
+      const Key<T> better = std::min(key, keys[i]);
+      key ^= keys[i] ^ better;
+      keys[i] = better;
+    }
+  }
+}
+
+/// Candidates gather until there is no more room, and then all but the best are dropped.
+template <class T>
+void select_by_partition(const T* row, int64_t length, int64_t k, Key<T>* keys) {
+  const int64_t room = std::min(length, 2 * k);
   int64_t count = 0;
   for (; count < room; ++count) keys[count] = key_of(row[count], static_cast<int32_t>(count));
   for (int64_t next = room; next < length;) {
     std::nth_element(keys, keys + k - 1, keys + count);
-    // Most elements lose to the last of the best so far, and need no key.
-    const T to_beat = row[index_of(keys[k - 1])];
+    const T bar = value_at(row, keys[k - 1]);
     for (count = k; count < room && next < length; ++next) {
-      if (!(row[next] <= to_beat)) keys[count++] = key_of(row[next], static_cast<int32_t>(next));
+      if (!(row[next] <= bar)) keys[count++] = key_of(row[next], static_cast<int32_t>(next));
     }
   }
   std::nth_element(keys, keys + k, keys + count);
   std::sort(keys, keys + k);
-  std::transform(keys, keys + k, indices, index_of);
-  for (int64_t i = 0; i < k; ++i) values[i] = row[indices[i]];
+}
+
+template <class T>
+void top_k_of(const TopK& sizes, const T* row, T* values, int32_t* indices, Key<T>* keys) {
+  static_assert(sizeof(Key<T>) <= top_k_scratch_bytes(1));
+  constexpr int64_t kFew = 32;
+  const auto select = sizes.k <= kFew ? select_by_insertion<T> : select_by_partition<T>;
+  for (int64_t done = 0; done < sizes.rows; ++done, row += sizes.length) {
+    select(row, sizes.length, sizes.k, keys);
+    for (int64_t i = 0; i < sizes.k; ++i) {
+      *indices++ = static_cast<int32_t>(keys[i]);
+      *values++ = value_at(row, keys[i]);
+    }
+  }
 }
 
 }  // namespace
 
-void top_k(DType dtype, const void* row, int64_t length, int64_t k, void* values, int32_t* indices,
+void top_k(DType dtype, const TopK& sizes, const void* in, void* values, int32_t* indices,
            void* scratch) {
-  if (k == 0) return;
+  if (sizes.k == 0) return;
   visit_numbers(dtype, [&]<class T>() {
-    top_k_of(static_cast<const T*>(row), length, k, static_cast<T*>(values), indices,
+    top_k_of(sizes, static_cast<const T*>(in), static_cast<T*>(values), indices,
              static_cast<Key<T>*>(scratch));
   });
 }

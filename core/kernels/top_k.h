@@ -6,9 +6,15 @@
 
 namespace sluice::kernels {
 
-/// The `k` largest elements of a row, largest first. A NaN counts as the largest, and equal
+struct TopK {
+  int64_t rows;
+  int64_t length;
+  int64_t k;
+};
+
+/// The `k` largest elements of each row, largest first. A NaN counts as the largest, and equal
 /// elements keep their order. `scratch` has room for `top_k_scratch_bytes`.
-void top_k(DType dtype, const void* row, int64_t length, int64_t k, void* values, int32_t* indices,
+void top_k(DType dtype, const TopK& sizes, const void* in, void* values, int32_t* indices,
            void* scratch);
 
 constexpr int64_t top_k_scratch_bytes(int64_t length) { return 16 * length; }

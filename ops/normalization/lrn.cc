@@ -60,6 +60,10 @@ class Lowering {
   Value* number(double value) const { return flow_.constant(Array(value).astype(dtype_)); }
   Value* times(Value* a, Value* b) const { return flow_.add("Mul", {a, b}); }
   Value* nearby_sums(Value* x) const {
+    if (settings.radius + 1 >= x->shape[-1]) {
+      // Every channel is near every other, so one sum, which broadcasts, serves them all.
+      return flow_.add("Sum", {x, flow_.constant(-1)}, {{"keep_dims", true}});
+    }
     return flow_.add("_SumNearbyChannels", {x}, {{"radius", settings.radius}});
   }
 

@@ -76,11 +76,11 @@ Kernel bind_top_k(const Binding& b) {
   const size_t scratch_bytes = round_up<size_t>(kernels::top_k_scratch_bytes(length), kAlignment);
   return {[=, dtype = b.dtype(0)](const KernelArgs& args) {
             args.workers.for_ranges(rows, rows_per_thread(length, 32), [&](Range share, int part) {
-              for (int64_t row = share.begin; row < share.end; ++row) {
-                kernels::top_k(dtype, args.in(0) + row * length * dtype.size(), length, k,
-                               args.out(0) + row * k * dtype.size(), args.out<int32_t>(1) + row * k,
-                               args.scratch() + part * scratch_bytes);
-              }
+              const int64_t row = share.begin;
+              kernels::top_k(dtype, {share.size(), length, k},
+                             args.in(0) + row * length * dtype.size(),
+                             args.out(0) + row * k * dtype.size(), args.out<int32_t>(1) + row * k,
+                             args.scratch() + part * scratch_bytes);
             });
           },
           std::min<int64_t>(b.threads(), rows) * scratch_bytes};

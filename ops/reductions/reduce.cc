@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "sluice/core/kernels/elementwise.h"
 #include "sluice/ops/arguments.h"
 #include "sluice/ops/array.h"
 #include "sluice/ops/basic.h"
@@ -43,20 +44,24 @@ int64_t terms_per_result(const Binding& b) {
 /// Integers are summed as int64, so that their mean doesn't wrap.
 Kernel bind_integer_mean(const Binding& b) {
   const Kernel sum = reduction_kernel(Fold::kSum, int64, b.shape(0), reduced_axes(b), b.threads());
-  const int64_t size = b.size(0);
+  const DType dtype = b.dtype(0);
+  const int64_t widened = dtype == int64 ? 0 : b.size(0);
   const int64_t results = b.output_size();
   const int64_t count = std::max<int64_t>(terms_per_result(b), 1);
-  return {[=, dtype = b.dtype(0)](const KernelArgs& args) {
+  return {[=, widen = kernels::cast_loop(dtype, int64)](const KernelArgs& args) {
             auto* wide = args.scratch<int64_t>();
-            int64_t* sums = wide + size;
-            void* const buffers[] = {wide, sums};
+            int64_t* sums = wide + widened;
+            args.workers.for_ranges(widened, kElementsPerThread, [&](Range share, int) {
+              const void* const narrow[] = {args.in(0) + share.begin * dtype.size()};
+              widen(narrow, wide + share.begin, share.size(), 0);
+            });
+            void* const buffers[] = {dtype == int64 ? args.inputs[0] : wide, sums};
+            sum.run({buffers, buffers + 1, sums + results, args.workers, args.run});
             visit_among<int32_t, int64_t, uint8_t>(dtype, [&]<class T>() {
-              std::copy_n(args.in<T>(0), size, wide);
-              sum.run({buffers, buffers + 1, sums + results, args.workers, args.run});
               for (int64_t i = 0; i < results; ++i) args.out<T>()[i] = sums[i] / count;
             });
           },
-          (size + results) * sizeof(int64_t) + sum.scratch_bytes};
+          (widened + results) * sizeof(int64_t) + sum.scratch_bytes};
 }
 
 Kernel bind_mean(const Binding& b) {

@@ -6,6 +6,7 @@
 
 #include "sluice/graph/build.h"
 #include "sluice/graph/gradients.h"
+#include "sluice/ops/array.h"
 #include "sluice/ops/basic.h"
 #include "sluice/session/session.h"
 #include "support/testing.h"
@@ -172,6 +173,7 @@ TEST_CASE("rankings take the lowest index among equals") {
   check_close(values, {{5, 5, 1}, {7, 7, 2}});
   check_close(indices, {{1, 2, 0}, {0, 2, 1}});
   check_close(tf::nn::top_k({1.0, kNan, 3.0}, 2).indices, {1, 2});
+  check_close(tf::nn::top_k(tf::one_hot(70, 99, kNan, 0.0), 3).indices, {70, 0, 1});
   check_close(tf::argsort(x), {{3, 0, 1, 2}, {1, 3, 0, 2}});
   check_close(tf::sort(x, {.axis = 0, .direction = "DESCENDING"}), {{7, 5, 7, 2}, {1, 2, 5, 0}});
   check_close(tf::sort({3, INT32_MIN, INT32_MAX}), {INT32_MIN, 3, INT32_MAX});
@@ -209,9 +211,30 @@ TEST_CASE("integer folds, scans and searches agree with plain loops along each a
   });
 }
 
+TEST_CASE("a search finds the first extreme or NaN in tables of any proportions") {
+  const tf::DType dtype = GENERATE(tf::float32, tf::float64, tf::int32, tf::uint8);
+  for (const tf::Shape& shape : std::vector<tf::Shape>{
+           {2, 2500, 3}, {1, 4500, 17}, {70, 3, 1}, {40, 13, 1}, {2, 2100, 1}, {2, 9, 11}}) {
+    Array x = random_array(tf::float32, shape, 1, 0, 255).astype(tf::int32).astype(dtype);
+    for (int64_t i = x.size() / 2; dtype == tf::float32 && i < x.size(); i += 997)
+      x.data<float>()[i] = NAN;
+    const std::vector<double> all = x.to_vector<double>();
+    std::vector<int64_t> places(shape[0] * shape[2]);
+    for (int64_t i = 0; i < x.size(); ++i) {
+      const int64_t step = i / shape[2] % shape[1];
+      int64_t& place = places[i / (shape[1] * shape[2]) * shape[2] + i % shape[2]];
+      const double least = all[i + (place - step) * shape[2]];
+      if (!std::isnan(least) && !(all[i] >= least)) place = step;
+    }
+    INFO(shape);
+    on_each_instruction_set(
+        [&] { check_close(evaluate(tf::argmin(x, 1)).reshape({-1}), places, 0); });
+  }
+}
+
 TEST_CASE("the top k are the start of a stable sort") {
   const tf::DType dtype = GENERATE(tf::float32, tf::float64, tf::int32, tf::int64);
-  const int k = GENERATE(1, 7, 100, 300);
+  const int k = GENERATE(1, 7, 30, 100, 300);
   const Array x = random_array(tf::float32, {300}, 1, -50, 50).astype(tf::int32).astype(dtype);
   const std::vector<double> values = x.to_vector<double>();
   std::vector<int> order(values.size());
