@@ -20,6 +20,28 @@ bool shares_rows(int64_t m, int64_t n, int threads, int64_t column_unit) {
   return m >= n || n < 2 * column_unit * threads;
 }
 
+/// For a product that plain loops finish before another method would have been set up.
+template <class T>
+bool gemm_if_tiny(const Gemm<T>& product) {
+  constexpr int64_t kMostResults = 32;
+  constexpr int64_t kMostMultiplyAdds = 64;
+  const Epilogue<T>& epilogue = product.epilogue;
+  const int64_t results = product.m * product.n;
+  if (results > kMostResults || results * product.k > kMostMultiplyAdds || epilogue.addend ||
+      epilogue.bias || epilogue.gate || epilogue.activation.kind != Activation::kNone) {
+    return false;
+  }
+  for (int64_t row = 0; row < product.m; ++row) {
+    for (int64_t column = 0; column < product.n; ++column) {
+      T sum = 0;
+      for (int64_t k = 0; k < product.k; ++k)
+        sum += *product.a.at(row, k) * *product.b.at(k, column);
+      product.c[row * product.c_stride + column] = sum;
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 GemmShares::GemmShares(int64_t m, int64_t n, int64_t k, int threads)
@@ -36,8 +58,9 @@ void gemm(const Gemm<T>& product) {
   if constexpr (std::is_integral_v<T>) {
     gemm_of_integers(product);
   } else {
+    if (gemm_if_tiny(product) || gemm_if_narrow(product)) return;
     if constexpr (std::is_same_v<T, float>) {
-      if (gemm_if_narrow(product) || gemm_if_sparse(product)) return;
+      if (gemm_if_sparse(product)) return;
     }
     gemm_by_tiles(product);
   }

@@ -16,6 +16,7 @@ void gemm_of_integers(const Gemm<int64_t>& product);
 
 /// For a result too narrow to fill a vector, or a few rows against a transposed `b`.
 bool gemm_if_narrow(const Gemm<float>& product);
+bool gemm_if_narrow(const Gemm<double>& product);
 
 /// For an `a` with many exact zeros, or with a single row.
 bool gemm_if_sparse(const Gemm<float>& product);

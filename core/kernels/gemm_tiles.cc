@@ -24,6 +24,9 @@ constexpr int64_t kPanelDepth = 256;
 constexpr int64_t kBlockRows = 512;
 /// A `b` with fewer elements is likely to be in that cache already.
 constexpr int64_t kPrefetchFrom = 1 << 14;
+/// One with more is unlikely to be.
+constexpr int64_t kStreamFrom = 1 << 18;
+constexpr int64_t kStreamDepth = 16;
 constexpr size_t kPage = 4096;
 /// The steps of `k` between two prefetches.
 constexpr int64_t kPrefetchInterval = 32;
@@ -88,7 +91,10 @@ void multiply_by_panels(const Gemm<T>& product) {
   constexpr int64_t kLanes = kTileLanes<T>;
   HWY_ALIGN T packed[kPanelDepth * kTileVectors * kLanes];
   const Pieces blocks(product.m, kBlockRows);
-  const Pieces depths(product.k, kPanelDepth, kLanes);
+  // A few rows wait for memory, which is fastest when read along a few of `b`'s rows at a time.
+  const bool streams = product.m <= tile_rows(kTileVectors) && product.b.column_stride == 1 &&
+                       product.k * product.n >= kStreamFrom;
+  const Pieces depths(product.k, streams ? kStreamDepth : kPanelDepth, kLanes);
   const Pieces panels(product.n, kTileVectors * kLanes, kLanes);
   const bool prefetches =
       product.k * product.n >= kPrefetchFrom && product.m > 2 * tile_rows(kTileVectors);

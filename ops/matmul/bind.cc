@@ -131,8 +131,11 @@ Kernel bind_parts(const Binding& b) {
 class BatchOffsets {
  public:
   BatchOffsets(const Shape& operand, const Shape& result) : batch_(result.slice(0, -2)) {
-    Shape padded = operand;
-    while (padded.rank() < result.rank()) padded.insert(0, 1);
+    if (operand.slice(0, -2) == batch_) batch_ = {batch_.num_elements()};
+    Shape padded = batch_.rank() == 1
+                       ? Shape{operand.slice(0, -2).num_elements(), operand[-2], operand[-1]}
+                       : operand;
+    while (padded.rank() < batch_.rank() + 2) padded.insert(0, 1);
     strides_ = kernels::StridedView::dense(padded).strides;
     for (int axis = 0; axis < batch_.rank(); ++axis) {
       if (padded[axis] == 1) strides_[axis] = 0;
@@ -141,14 +144,15 @@ class BatchOffsets {
 
   int64_t operator[](int64_t matrix) const {
     int64_t offset = 0;
-    for (int axis = batch_.rank() - 1; axis >= 0; --axis) {
+    for (int axis = batch_.rank() - 1; axis > 0; --axis) {
       offset += matrix % batch_[axis] * strides_[axis];
       matrix /= batch_[axis];
     }
-    return offset;
+    return offset + matrix * strides_[0];
   }
 
  private:
+  /// A single axis if nothing broadcasts, which spares the divisions.
   Shape batch_;
   std::array<int64_t, kMaxRank> strides_{};
 };
@@ -159,10 +163,13 @@ Kernel bind_batches(const Binding& b) {
                                       b.attr<bool>("adj_y", false));
   const BatchOffsets a_offsets(b.shape(0), b.output_shape());
   const BatchOffsets b_offsets(b.shape(1), b.output_shape());
+  // A row of a small matrix takes as long as if its other sizes were this.
+  constexpr int64_t kLeastSize = 16;
   // Threads share the rows of all the matrices together, which suits few large ones and many small.
   const int64_t rows = b.output_size() / layout.n;
-  const int parts =
-      std::min<int64_t>(rows, GemmShares(rows, layout.n, layout.k, b.threads()).count());
+  const int parts = std::min<int64_t>(rows, GemmShares(rows, std::max(layout.n, kLeastSize),
+                                                       std::max(layout.k, kLeastSize), b.threads())
+                                                .count());
   return {[=](const KernelArgs& args) {
     args.workers.run(parts, [&](int part) {
       const Range share = Range::share(rows, part, parts);

@@ -67,6 +67,16 @@ bool narrow_to_slice(Flow& flow, Value* product, Operand a, Operand b) {
   return true;
 }
 
+/// A column times a row has no sums, and is a broadcast.
+bool multiply_if_sumless(Flow& flow, Value* product, Operand a, Operand b) {
+  if (a.value->shape[a.transposed ? -2 : -1] != 1) return false;
+  const Shape column = a.value->shape.slice(0, -2).concatenate({product->shape[-2], 1});
+  const Shape row = b.value->shape.slice(0, -2).concatenate({1, product->shape[-1]});
+  flow.replace(product,
+               flow.add("Mul", {flow.reshape(a.value, column), flow.reshape(b.value, row)}));
+  return true;
+}
+
 bool is_used_once(const Value* value) { return value->users.size() == 1 && !value->is_result; }
 
 /// The step that adds `value` to others of its shape, if that is its only use.
@@ -114,11 +124,24 @@ bool should_follow_update(const Step& step, int threads) {
   return is_updated && (a->producer == nullptr || b->shape[1] >= 2 * examples);
 }
 
+/// Whether the result is too small for threads to share, and the sums long enough.
+bool is_mostly_depth(const Step& step, int threads) {
+  constexpr int64_t kFewResults = 256;
+  constexpr int64_t kElementsPerThread = 1 << 16;
+  const ProductForm form = ProductForm::of(step.attrs);
+  return threads > 1 && !form.transpose_a && !form.transpose_b &&
+         step.output()->size() <= kFewResults &&
+         std::min(step.inputs[0]->size(), step.inputs[1]->size()) >= kElementsPerThread * threads;
+}
+
 }  // namespace
 
 bool simplify_product(Flow& flow, Step& step) {
   Operand a = operand_of(step, 0, "transpose_a");
   Operand b = operand_of(step, 1, "transpose_b");
+  // A whole matrix is better left a product, which can be one term of many.
+  const bool is_vector = step.output()->shape[0] == 1 || step.output()->shape[1] == 1;
+  if (is_vector && multiply_if_sumless(flow, step.output(), a, b)) return true;
   if (!absorb_transpose(a) && !absorb_transpose(b)) {
     return narrow_to_slice(flow, step.output(), a, b);
   }
@@ -135,6 +158,7 @@ bool simplify_batch_product(Flow& flow, Step& step) {
                                   {{"adj_x", a.transposed}, {"adj_y", b.transposed}}));
     return true;
   }
+  if (multiply_if_sumless(flow, result, a, b)) return true;
   // Against a single `b`, the matrices of `a` are the rows of one.
   const Shape& a_shape = a.value->shape;
   const Shape& b_shape = b.value->shape;
@@ -149,7 +173,8 @@ bool simplify_batch_product(Flow& flow, Step& step) {
 bool fuse_product(Flow& flow, Step& step) {
   Value* result = step.output();
   if (!result->dtype.is_floating()) return false;
-  if (const int threads = flow.device().threads; should_follow_update(step, threads)) {
+  const int threads = flow.device().threads;
+  if (should_follow_update(step, threads) || is_mostly_depth(step, threads)) {
     // The sum fuses with the elementwise steps after it.
     const auto parts = flow.add_step(get_op(kPartialMatMul), step.inputs, {{"parts", threads}});
     flow.replace(result, flow.add("AddN", parts));

@@ -165,10 +165,13 @@ TEST_CASE("Narrow results and few rows") {
   for (int64_t n = 1; n <= 12; ++n) {
     sweep.over({33 + n, n, 32 * n + n % 3});
     sweep.over({1 + n % 4, n + 4, 37 + n});
+    sweep.over<double>({17 + n, n, 16 * n + n % 3});
+    sweep.over<double>({1 + n % 4, n + 4, 37 + n});
   }
   for (const Case& c : {Case{261, 2, 70}, Case{18, 3, 1030}, Case{2, 10, 2100}, Case{1, 37, 100},
-                        Case{7, 35, 230}}) {
+                        Case{7, 35, 230}, Case{2, 530, 500}}) {
     sweep.over(c);
+    sweep.over<double>(c);
   }
 }
 

@@ -8,6 +8,7 @@
 #include "sluice/ops/array.h"
 #include "sluice/ops/basic.h"
 #include "sluice/ops/math.h"
+#include "sluice/ops/reductions.h"
 #include "sluice/ops/train/optimizers.h"
 #include "sluice/session/session.h"
 #include "support/testing.h"
@@ -56,6 +57,18 @@ TEST_CASE("Batches broadcast") {
   check_close(tf::matmul(rows, columns), Array(std::vector{1, 2, 3, 3, 4, 7}, {2, 3, 1, 1}));
   check_close(tf::apply_op("BatchMatMul", {columns, columns}, {{"adj_x", true}}),
               Array(std::vector{1, 1, 2}, {3, 1, 1}));
+}
+
+TEST_CASE("Products without sums, and products that are mostly sums") {
+  for (const auto& [left, right] : std::vector<std::pair<Shape, Shape>>{
+           {{2, 1, 3, 1}, {4, 1, 5}}, {{7, 1}, {1, 1}}, {{2, 70'001}, {70'001, 2}}}) {
+    const Tensor a = tf::placeholder(tf::float64, left);
+    const Tensor b = tf::placeholder(tf::float64, right);
+    const tf::FeedDict feeds{{a, point(left, 1)}, {b, point(right, 2)}};
+    const Tensor sums = tf::reduce_sum(tf::expand_dims(a, -1) * tf::expand_dims(b, -3), -2);
+    tf::Session session({.intra_op_parallelism_threads = 2});
+    check_close(session.run(tf::matmul(a, b), feeds), session.run(sums, feeds), 1e-10);
+  }
 }
 
 TEST_CASE("Threads may share a matrix of a batch") {
