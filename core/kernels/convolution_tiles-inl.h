@@ -53,12 +53,20 @@ HWY_NOINLINE void read_filter_block(const ConvolutionShape& shape, const T* filt
   const int64_t ins = std::min<int64_t>(kLanes, shape.in_channels - in);
   const int64_t outs = std::min<int64_t>(kLanes, shape.out_channels - out);
   const int64_t tap_size = shape.in_channels * shape.out_channels;
+  // The square of the next input channels comes after all the output channels, and from further
+  // away than the processor looks ahead.
+  const auto prefetch = [&](const T* block, int64_t ahead, int64_t stride, int64_t rows) {
+    if (in + 2 * kLanes > shape.in_channels) return;
+    for (int64_t row = 0; row < rows; ++row) __builtin_prefetch(block + ahead + row * stride, 0, 2);
+  };
   if (shape.filter_is_transposed) {
     const T* block =
         filter + (shape.window.taps() - 1 - tap) * tap_size + out * shape.in_channels + in;
+    prefetch(block, kLanes, shape.in_channels, outs);
     load_transposed(block, shape.in_channels, outs, FirstLanes<T>{ins}, square);
   } else {
     const T* block = filter + tap * tap_size + in * shape.out_channels + out;
+    prefetch(block, kLanes * shape.out_channels, shape.out_channels, ins);
     load_square(block, shape.out_channels, ins, FirstLanes<T>{outs}, square);
   }
 }

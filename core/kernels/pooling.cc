@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <tuple>
 #include <type_traits>
+#include <utility>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "sluice/core/kernels/pooling.cc"
@@ -15,25 +16,28 @@ HWY_BEFORE_NAMESPACE();
 namespace sluice::kernels::HWY_NAMESPACE {
 namespace {
 
-// The part of one window that lies inside the image. `kSide` is its size if that is known.
-template <class T, int kSide>
+// The part of one window that lies inside the image. The template has its sizes if they are known.
+template <class T, int kRows = 0, int kColumns = 0>
 struct Patch {
   HWY_INLINE int64_t size() const { return rows * columns; }
 
   // Calls `visit(offset, tap)` on each pixel from the `kSkipped`th on.
   template <int kSkipped = 0, class Visit>
   HWY_INLINE void for_each(const Visit& visit) const {
-    if constexpr (kSide > 0) {
+    if constexpr (kRows > 0) {
       SLUICE_UNROLL
-      for (int i = kSkipped; i < kSide * kSide; ++i) {
-        visit(start + i / kSide * row_step + i % kSide * column_step, broadcast(static_cast<T>(i)));
+      for (int i = kSkipped; i < kRows * kColumns; ++i) {
+        visit(start + i / kColumns * row_step + i % kColumns * column_step,
+              broadcast(static_cast<T>(i)));
       }
     } else {
+      VectorOf<T> row_tap = broadcast(static_cast<T>(first_tap));
       for (int64_t y = 0; y < rows; ++y) {
-        for (int64_t x = y == 0 ? kSkipped : 0; x < columns; ++x) {
-          visit(start + y * row_step + x * column_step,
-                broadcast(static_cast<T>(first_tap + y * taps_in_row + x)));
+        VectorOf<T> tap = row_tap;
+        for (int64_t x = 0; x < columns; ++x, tap = hn::Add(tap, broadcast(T{1}))) {
+          if (x + y >= kSkipped) visit(start + y * row_step + x * column_step, tap);
         }
+        row_tap = hn::Add(row_tap, broadcast(static_cast<T>(taps_in_row)));
       }
     }
   }
@@ -41,53 +45,99 @@ struct Patch {
   int64_t start;
   int64_t row_step;
   int64_t column_step;
-  int64_t rows = kSide;
-  int64_t columns = kSide;
+  int64_t rows = kRows;
+  int64_t columns = kColumns;
   int64_t first_tap = 0;
-  int64_t taps_in_row = kSide;
+  int64_t taps_in_row = kColumns;
+};
+
+// A vector's worth of neighbouring windows, of a few channels each, which lie a stride apart. It
+// loads from the input and stores to the output.
+template <class T>
+struct SpacedLanes {
+  HWY_INLINE VectorOf<T> load(const T* from) const {
+    return hn::TableLookupLanes(inputs.load(from),
+                                hn::SetTableIndices(hn::ScalableTag<T>(), picks));
+  }
+  HWY_INLINE void store(VectorOf<T> v, T* to) const { outputs.store(v, to); }
+
+  FirstLanes<T> inputs;
+  FirstLanes<T> outputs;
+  const hwy::MakeSigned<T>* picks;
 };
 
 HWY_INLINE Range taps_inside(const WindowAxis& axis, int64_t start) {
   return {std::max<int64_t>(0, -start), std::min(axis.size, axis.input - start)};
 }
 
+// What a loop's `lanes` do: load inputs and store outputs, or also the other way round.
+enum Access { kForward, kBothWays };
+
 // Calls `visit(patch, output, lanes)` for each vector of the outputs.
-template <class T, class Visit>
+template <class T, Access kAccess, class Visit>
 HWY_INLINE void for_each_window(const PoolShape& shape, Range channels, const Visit& visit) {
   const WindowAxis rows = shape.window.rows;
   const WindowAxis columns = shape.window.columns;
   const int64_t depth = shape.channels;
   const int64_t row_step = columns.input * depth;
-  const auto visit_channels = [&](auto patch, int64_t output) HWY_ATTR {
-    const int64_t start = patch.start;
-    for_each_vector<T>(channels, [&](int64_t channel, auto lanes) HWY_ATTR {
-      patch.start = start + channel;
-      visit(patch, output + channel, lanes);
-    });
-  };
-  // Whole 2x2 and 3x3 windows are by far the most common, and too little work to pay for loops.
-  const bool is_two_by_two = rows.size == 2 && columns.size == 2 && columns.padding == 0;
-  const bool is_three_by_three = rows.size == 3 && columns.size == 3;
-  const int64_t whole_columns = is_two_by_two ? columns.outputs_with(1).end : 0;
+  const int64_t window_step = columns.stride * depth;
+  const bool has_all_channels = channels.size() == depth;
 
+  constexpr bool kMaySpace = kAccess == kForward && sizeof(T) >= 4;
+  const int64_t spaced = kMaySpace && has_all_channels && depth + window_step <= kTileLanes<T>
+                             ? 1 + (kTileLanes<T> - depth) / window_step
+                             : 1;
+  hwy::MakeSigned<T> picks[kTileLanes<T>] = {};
+  for (int64_t lane = 0; spaced > 1 && lane < spaced * depth; ++lane)
+    picks[lane] = lane / depth * window_step + lane % depth;
+
+  // Visits `count` neighbouring windows, which are all like the first.
+  const auto visit_windows = [&](auto patch, int64_t output, int64_t count) HWY_ATTR {
+    Range run = channels;
+    if (has_all_channels && columns.stride == 1) {
+      run.end *= std::exchange(count, 1);
+    } else if constexpr (kMaySpace) {
+      for (; spaced > 1 && count > 0;
+           count -= spaced, output += spaced * depth, patch.start += spaced * window_step) {
+        const int64_t windows = std::min(spaced, count);
+        visit(patch, output,
+              SpacedLanes<T>{{(windows - 1) * window_step + depth}, {windows * depth}, picks});
+      }
+    }
+    for (int64_t start = patch.start; count > 0; --count, output += depth, start += window_step) {
+      for_each_vector<T>(run, [&](int64_t channel, auto lanes) HWY_ATTR {
+        patch.start = start + channel;
+        visit(patch, output + channel, lanes);
+      });
+    }
+  };
+
+  const int64_t last_whole = columns.outputs_with(columns.size - 1).end;
   int64_t output = 0;
   for (int64_t image = 0; image < shape.images; ++image) {
     for (int64_t y = 0; y < rows.output; ++y) {
       const Range ys = taps_inside(rows, rows.position(y));
       const int64_t row = (image * rows.input + rows.position(y) + ys.begin) * row_step;
-      int64_t x = 0;
-      for (; ys.size() == 2 && x < whole_columns; ++x, output += depth) {
-        visit_channels(Patch<T, 2>{row + x * columns.stride * depth, row_step, depth}, output);
-      }
-      for (; x < columns.output; ++x, output += depth) {
+      for (int64_t x = 0, count = 0; x < columns.output; x += count, output += count * depth) {
         const Range xs = taps_inside(columns, columns.position(x));
         const int64_t start = row + (columns.position(x) + xs.begin) * depth;
-        if (is_three_by_three && ys.size() == 3 && xs.size() == 3) {
-          visit_channels(Patch<T, 3>{start, row_step, depth}, output);
-        } else {
-          visit_channels(Patch<T, 0>{start, row_step, depth, ys.size(), xs.size(),
-                                     ys.begin * columns.size + xs.begin, columns.size},
-                         output);
+        count = xs.size() == columns.size ? last_whole - x : 1;
+        // Whole windows of these sizes are by far the most common, and too little work for loops.
+        const bool is_whole = xs.size() == columns.size && ys.size() == rows.size;
+        const auto visit_if_sized = [&]<int kRows, int kColumns>(Patch<T, kRows, kColumns> patch)
+                                        HWY_ATTR {
+                                          if (!std::is_floating_point_v<T> || !is_whole ||
+                                              rows.size != kRows || columns.size != kColumns)
+                                            return false;
+                                          patch = {start, row_step, depth};
+                                          visit_windows(patch, output, count);
+                                          return true;
+                                        };
+        if (!visit_if_sized(Patch<T, 2, 2>()) && !visit_if_sized(Patch<T, 3, 3>()) &&
+            !visit_if_sized(Patch<T, 1, 3>()) && !visit_if_sized(Patch<T, 3, 1>())) {
+          visit_windows(Patch<T>{start, row_step, depth, ys.size(), xs.size(),
+                                 ys.begin * columns.size + xs.begin, columns.size},
+                        output, count);
         }
       }
     }
@@ -105,18 +155,19 @@ template <class T, class Share>
 HWY_INLINE void spread_windows(const PoolShape& shape, T* spread, const Share& share) {
   const bool adds = !covers_once(shape.window.rows) || !covers_once(shape.window.columns);
   if (adds) std::fill_n(spread, shape.images * shape.input_size(), T{0});
-  for_each_window<T>(shape, {0, shape.channels}, [&](auto patch, int64_t at, auto lanes) HWY_ATTR {
-    const auto share_of = share(patch, at, lanes);
-    patch.for_each([&](int64_t offset, VectorOf<T> tap) HWY_ATTR {
-      const VectorOf<T> part = share_of(tap);
-      lanes.store(adds ? hn::Add(part, lanes.load(spread + offset)) : part, spread + offset);
-    });
-  });
+  for_each_window<T, kBothWays>(
+      shape, {0, shape.channels}, [&](auto patch, int64_t at, auto lanes) HWY_ATTR {
+        const auto share_of = share(patch, at, lanes);
+        patch.for_each([&](int64_t offset, VectorOf<T> tap) HWY_ATTR {
+          const VectorOf<T> part = share_of(tap);
+          lanes.store(adds ? hn::Add(part, lanes.load(spread + offset)) : part, spread + offset);
+        });
+      });
 }
 
 template <class T>
 HWY_FLATTEN void max_pool(const PoolShape& shape, Range channels, const T* input, T* output) {
-  for_each_window<T>(shape, channels, [&](auto patch, int64_t at, auto lanes) HWY_ATTR {
+  for_each_window<T, kForward>(shape, channels, [&](auto patch, int64_t at, auto lanes) HWY_ATTR {
     VectorOf<T> best = lanes.load(input + patch.start);
     patch.template for_each<1>([&](int64_t offset, VectorOf<T>) HWY_ATTR {
       const VectorOf<T> value = lanes.load(input + offset);
@@ -129,7 +180,7 @@ HWY_FLATTEN void max_pool(const PoolShape& shape, Range channels, const T* input
 template <class T>
 HWY_FLATTEN void find_winners(const PoolShape& shape, Range channels, const T* input, T* output,
                               T* winners) {
-  for_each_window<T>(shape, channels, [&](auto patch, int64_t at, auto lanes) HWY_ATTR {
+  for_each_window<T, kForward>(shape, channels, [&](auto patch, int64_t at, auto lanes) HWY_ATTR {
     VectorOf<T> best = lanes.load(input + patch.start);
     VectorOf<T> winner = broadcast(static_cast<T>(patch.first_tap));
     patch.template for_each<1>([&](int64_t offset, VectorOf<T> tap) HWY_ATTR {
@@ -154,31 +205,33 @@ HWY_FLATTEN void unpool(const PoolShape& shape, const T* pooled, const T* winner
 template <class T>
 HWY_FLATTEN void pick_winners(const PoolShape& shape, const T* spread, const T* winners,
                               T* pooled) {
-  for_each_window<T>(shape, {0, shape.channels}, [&](auto patch, int64_t at, auto lanes) HWY_ATTR {
-    const VectorOf<T> winner = lanes.load(winners + at);
-    VectorOf<T> picked = broadcast(T{0});
-    patch.for_each([&](int64_t offset, VectorOf<T> tap) HWY_ATTR {
-      picked = hn::IfThenElse(hn::Eq(winner, tap), lanes.load(spread + offset), picked);
-    });
-    lanes.store(picked, pooled + at);
-  });
+  for_each_window<T, kBothWays>(
+      shape, {0, shape.channels}, [&](auto patch, int64_t at, auto lanes) HWY_ATTR {
+        const VectorOf<T> winner = lanes.load(winners + at);
+        VectorOf<T> picked = broadcast(T{0});
+        patch.for_each([&](int64_t offset, VectorOf<T> tap) HWY_ATTR {
+          picked = hn::IfThenElse(hn::Eq(winner, tap), lanes.load(spread + offset), picked);
+        });
+        lanes.store(picked, pooled + at);
+      });
 }
 
 template <class T>
 HWY_FLATTEN void average_pool(const PoolShape& shape, const T* input, T* output) {
-  for_each_window<T>(shape, {0, shape.channels}, [&](auto patch, int64_t at, auto lanes) HWY_ATTR {
-    // Summing row by row keeps the mean of a whole image accurate.
-    VectorOf<T> sum = broadcast(T{0});
-    for (int64_t y = 0; y < patch.rows; ++y) {
-      const T* row = input + patch.start + y * patch.row_step;
-      VectorOf<T> row_sum = lanes.load(row);
-      for (int64_t x = 1; x < patch.columns; ++x) {
-        row_sum = hn::Add(row_sum, lanes.load(row + x * patch.column_step));
-      }
-      sum = hn::Add(sum, row_sum);
-    }
-    lanes.store(hn::Div(sum, broadcast(static_cast<T>(patch.size()))), output + at);
-  });
+  for_each_window<T, kForward>(
+      shape, {0, shape.channels}, [&](auto patch, int64_t at, auto lanes) HWY_ATTR {
+        // Summing row by row keeps the mean of a whole image accurate.
+        VectorOf<T> sum = broadcast(T{0});
+        for (int64_t y = 0; y < patch.rows; ++y) {
+          const T* row = input + patch.start + y * patch.row_step;
+          VectorOf<T> row_sum = lanes.load(row);
+          for (int64_t x = 1; x < patch.columns; ++x) {
+            row_sum = hn::Add(row_sum, lanes.load(row + x * patch.column_step));
+          }
+          sum = hn::Add(sum, row_sum);
+        }
+        lanes.store(hn::Div(sum, broadcast(static_cast<T>(patch.size()))), output + at);
+      });
 }
 
 template <class T>

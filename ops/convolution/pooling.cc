@@ -3,6 +3,9 @@
 
 #include "sluice/core/kernels/pooling.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "sluice/ops/array.h"
 #include "sluice/ops/checks.h"
 #include "sluice/ops/convolution/geometry.h"
@@ -38,6 +41,23 @@ struct Geometry {
     } else {
       over_channels(ksize, attrs);
     }
+  }
+
+  // The window, or where that is less work, its columns and then its rows. The first of equal
+  // values still wins, and padding still doesn't count towards a mean.
+  std::vector<Window> passes() const {
+    // What a pass costs beside its taps, for each output.
+    constexpr int64_t kOverhead = 2;
+    const auto whole = [](int64_t size) {
+      return kernels::WindowAxis{.input = size, .output = size};
+    };
+    const auto work = [](const Window& pass) {
+      return static_cast<double>(pass.output_pixels()) * (pass.taps() + kOverhead);
+    };
+    const Window across{whole(window.rows.input), window.columns};
+    const Window down{window.rows, whole(window.columns.output)};
+    if (work(across) + work(down) < work(window)) return {across, down};
+    return {window};
   }
 
   Shape input;
@@ -169,9 +189,29 @@ void add_pool_steps(OpTable& table) {
 
 void lower_max_pool(Flow& flow, Step& step) {
   const Geometry geometry(step.inputs[0]->shape, step.attrs, kOverChannelsToo);
-  Value* pooled = flow.add("_MaxPool", {flow.reshape(step.inputs[0], geometry.viewed)},
-                           {window_attr("window", geometry.window)});
-  flow.replace(step.output(), flow.reshape(pooled, geometry.output));
+  Value* x = flow.reshape(step.inputs[0], geometry.viewed);
+  for (const Window& pass : geometry.passes())
+    x = flow.add("_MaxPool", {x}, {window_attr("window", pass)});
+  flow.replace(step.output(), flow.reshape(x, geometry.output));
+}
+
+void lower_max_pool_gradient(Flow& flow, Step& step, Direction direction) {
+  const Geometry geometry(step.inputs[0]->shape, step.attrs, kOverChannelsToo);
+  std::vector<std::pair<Attr, Value*>> passes;
+  Value* pooled = flow.reshape(step.inputs[0], geometry.viewed);
+  for (const Window& pass : geometry.passes()) {
+    const Attr window = window_attr("window", pass);
+    const auto outputs = flow.add_step(get_op("_MaxPool"), {pooled}, {window, {"winners", true}});
+    pooled = outputs[0];
+    passes.emplace_back(window, outputs[1]);
+  }
+  const bool spreads = direction == kSpreads;
+  if (spreads) std::ranges::reverse(passes);
+  Value* moved = flow.reshape(step.inputs[2], spreads ? pooled->shape : geometry.viewed);
+  for (const auto& [window, winners] : passes) {
+    moved = flow.add(spreads ? "_Unpool" : "_PickWinners", {moved, winners}, {window});
+  }
+  flow.replace(step.output(), flow.reshape(moved, step.output()->shape));
 }
 
 // MaxPoolGrad, or its transpose MaxPoolGradGrad. Both find the winners from the pool's input.
@@ -198,27 +238,20 @@ OpDef max_pool_gradient(Direction direction) {
                               {b.input(0), b.input(1), b.grad()}, pool_attrs(b));
             });
           },
-      .lower =
-          [=](Flow& flow, Step& step) {
-            const Geometry geometry(step.inputs[0]->shape, step.attrs, kOverChannelsToo);
-            const Attr window = window_attr("window", geometry.window);
-            Value* input = flow.reshape(step.inputs[0], geometry.viewed);
-            Value* winners =
-                flow.add_step(get_op("_MaxPool"), {input}, {window, {"winners", true}})[1];
-            Value* gradient = flow.reshape(step.inputs[2], (spreads ? winners : input)->shape);
-            Value* moved =
-                flow.add(spreads ? "_Unpool" : "_PickWinners", {gradient, winners}, {window});
-            flow.replace(step.output(), flow.reshape(moved, step.output()->shape));
-          },
+      .lower = [=](Flow& flow, Step& step) { lower_max_pool_gradient(flow, step, direction); },
   };
 }
 
 void lower_average(Flow& flow, Step& step, Direction direction) {
   const Shape& images = (direction == kPools ? step.inputs[0] : step.output())->shape;
-  const Geometry geometry(images, step.attrs, kOverPixelsOnly);
-  flow.replace(step.output(),
-               flow.add(direction == kPools ? "_AvgPool" : "_AvgUnpool", {step.inputs.back()},
-                        {window_attr("window", geometry.window)}));
+  std::vector<Window> passes = Geometry(images, step.attrs, kOverPixelsOnly).passes();
+  if (direction == kSpreads) std::ranges::reverse(passes);
+  Value* x = step.inputs.back();
+  for (const Window& pass : passes) {
+    x = flow.add(direction == kPools ? "_AvgPool" : "_AvgUnpool", {x},
+                 {window_attr("window", pass)});
+  }
+  flow.replace(step.output(), x);
 }
 
 }  // namespace

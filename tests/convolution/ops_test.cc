@@ -5,8 +5,10 @@
 #include "convolution/reference.h"
 #include "sluice/graph/build.h"
 #include "sluice/graph/gradients.h"
+#include "sluice/ops/array.h"
 #include "sluice/ops/basic.h"
 #include "sluice/ops/convolution.h"
+#include "sluice/ops/math.h"
 #include "sluice/ops/pooling.h"
 #include "support/testing.h"
 
@@ -72,6 +74,15 @@ TEST_CASE("depthwise_conv2d takes strides, a multiplier and a rate") {
       true);
 }
 
+TEST_CASE("depthwise_conv2d on long rows of few channels") {
+  const int64_t channels = GENERATE(1, 2, 3, 7);
+  on_each_instruction_set([&] {
+    check_convolution([](const Tensors& t) { return nn::depthwise_conv2d(t[0], t[1], 1, "SAME"); },
+                      {padded_axis(4, 3, 1, 1), padded_axis(39, 5, 2, 2)}, {2, 4, 39, channels},
+                      {3, 5, channels, 1}, true);
+  });
+}
+
 TEST_CASE("conv1d, conv2d_transpose and separable_conv2d") {
   const Tensor signal = constant({1.0, 2.0, 3.0, 4.0, 5.0}, {.shape = {1, 5, 1}});
   check_close(nn::conv1d(signal, constant({1.0, 10.0}, {.shape = {2, 1, 1}}), 2, "SAME"),
@@ -89,9 +100,12 @@ TEST_CASE("conv1d, conv2d_transpose and separable_conv2d") {
 }
 
 TEST_CASE("max_pool and its gradient match the definition") {
-  const auto check = [](const Window& window, const char* padding, DType dtype) {
+  const int64_t channels = GENERATE(1, 3, 19);
+  const auto check = [&](const Window& window, const char* padding, DType dtype) {
+    // Few values make many ties.
     const Array input =
-        random_array(dtype, {3, window.rows.input, window.columns.input, 19}, 1, 0, 200);
+        random_array(int32, {3, window.rows.input, window.columns.input, channels}, 1, 0, 20)
+            .astype(dtype);
     const Tensor x = constant(input);
     const Tensor y = nn::max_pool(x, {window.rows.size, window.columns.size},
                                   {window.rows.stride, window.columns.stride}, padding);
@@ -107,6 +121,10 @@ TEST_CASE("max_pool and its gradient match the definition") {
     }
     check({padded_axis(7, 3, 1, 1, 2), padded_axis(6, 4, 1, 2)}, "SAME", float32);
     check({padded_axis(7, 2, 0, 0, 2), padded_axis(9, 2, 0, 0, 3)}, "VALID", float32);
+    for (const DType dtype : {float32, uint8}) {
+      check({padded_axis(5, 3, 1, 1), padded_axis(23, 3, 1, 1)}, "SAME", dtype);
+      check({padded_axis(9, 6, 2, 3, 2), padded_axis(41, 7, 3, 3, 2)}, "SAME", dtype);
+    }
   });
 }
 
@@ -134,6 +152,22 @@ TEST_CASE("avg_pool doesn't count padding") {
     check_close(gradients({y}, {x})[0],
                 Array({0.25, 0.25, 0.5, 0.25, 0.25, 0.5}).reshape(x.shape()));
   });
+}
+
+TEST_CASE("avg_pool is a sum over each window, divided by its pixels") {
+  const int64_t channels = GENERATE(1, 3, 19);
+  const Tensor x = constant(random_array(float32, {2, 6, 37, channels}));
+  for (const auto& [size, stride] : {std::pair{2, 2}, {3, 1}, {3, 2}, {5, 1}, {7, 2}}) {
+    const Tensor box = ones({size, size, channels, 1});
+    const Tensor expected = nn::depthwise_conv2d(x, box, stride, "SAME") /
+                            nn::depthwise_conv2d(ones_like(x), box, stride, "SAME");
+    const Tensor y = nn::avg_pool(x, size, stride, "SAME");
+    const Array dy = random_array(float32, y.shape(), 1);
+    on_each_instruction_set([&] {
+      check_close(y, evaluate(expected));
+      check_close(gradient_of(y, x, dy), evaluate(gradient_of(expected, x, dy)));
+    });
+  }
 }
 
 TEST_CASE("gradients of convolutions and pools match finite differences, and nest") {
