@@ -163,6 +163,9 @@ struct OpDef {
   std::function<std::vector<RowSplit>(const Binding&)> splits{};
   /// Multiply-adds, for an op that does many for each element that it touches.
   std::function<double(const Binding&)> multiply_adds{};
+  /// Whether an output may take the memory of an input of its shape and dtype. A `kElementwise`
+  /// op's may without this.
+  std::function<bool(const Binding&, int output, int input)> works_in_place{};
 
   /// Rules that are only for speed. Each is offered every step of this op, producers first, and
   /// says whether it changed the flow. All simplifying ends before any fusing begins, and `prepare`

@@ -30,6 +30,19 @@ int BlockProgram::call(BlockFunction function, std::vector<int> operands, size_t
   return static_cast<int>(terms.size()) - 1;
 }
 
+bool BlockProgram::may_overwrite(int output, int input) const {
+  const auto store = std::ranges::find(stores, output, &Store::output);
+  if (std::ranges::count(stores, output, &Store::output) != 1 || !store->walk.is_contiguous() ||
+      store->walk != loads[input])
+    return false;
+  // A block's terms are computed in order, and each is stored at once.
+  const int load = static_cast<int>(std::ranges::find(terms, input, &Term::input) - terms.begin());
+  return load < store->term &&
+         std::none_of(
+             terms.begin() + store->term + 1, terms.end(),
+             [&](const Term& later) { return std::ranges::count(later.operands, load) > 0; });
+}
+
 BlockRunner::BlockRunner(BlockProgram program, int64_t size, int threads)
     : program_(std::move(program)), size_(size) {
   const int64_t work = size * static_cast<int64_t>(program_.terms.size());

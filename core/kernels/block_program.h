@@ -37,6 +37,9 @@ struct BlockProgram {
   int load(const Walk& walk);
   int call(BlockFunction function, std::vector<int> operands, size_t result_bytes);
 
+  /// Whether an output may have an input's memory, if their elements are as many and as large.
+  bool may_overwrite(int output, int input) const;
+
   std::vector<Term> terms;
   std::vector<Walk> loads;
   std::vector<Store> stores;
@@ -51,7 +54,7 @@ class BlockRunner {
   BlockRunner(BlockProgram program, int64_t size, int threads);
 
   size_t scratch_bytes() const { return part_bytes_ * parts_; }
-  /// An output may be an input only if the program is a single call.
+
   void run(void* const* inputs, void* const* outputs, std::byte* scratch, Workers& workers) const;
 
  private:

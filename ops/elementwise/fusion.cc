@@ -58,6 +58,8 @@ const OpDef& fused_op() {
             const auto& split = Loop::of(b).split;
             return split ? std::vector{*split} : std::vector<RowSplit>();
           },
+      .works_in_place = [](const Binding& b, int output,
+                           int input) { return Loop::of(b).program.may_overwrite(output, input); },
   };
   return def;
 }

@@ -37,7 +37,8 @@ std::vector<Step*> order_steps(Flow& flow, std::span<const int> updated_argument
   std::vector<bool> is_late(flow.num_steps());
   for (const Value* next_value : std::span(flow.results()).last(updated_arguments.size())) {
     const Step* step = next_value->producer;
-    if (step == nullptr || !step->def->has(kElementwise) || step->def->has(kSideEffect)) continue;
+    if (step == nullptr || step->def->has(kSideEffect)) continue;
+    if (!step->def->has(kElementwise) && !step->def->works_in_place) continue;
     is_late[step->id] = std::ranges::any_of(
         step->inputs, [&](const Value* input) { return is_variable[input->id]; });
   }

@@ -1,6 +1,7 @@
 #include "sluice/session/planner/storage.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "sluice/core/memory.h"
 
@@ -44,6 +45,7 @@ Storage::Storage(const Flow& flow, const std::vector<Step*>& steps, int safe_fro
   plan.num_arguments = static_cast<int>(flow.arguments().size());
   find_views(steps);
   place_inputs(updated_arguments);
+  extend_destinations(steps);
   for (int time = 0; time < end_; ++time) {
     if (!is_view(*steps[time])) place_outputs(*steps[time], time);
   }
@@ -96,6 +98,16 @@ void Storage::place_inputs(std::span<const int> updated_arguments) {
   }
 }
 
+// What an update turns into a variable's final value is best made in that variable too.
+void Storage::extend_destinations(const std::vector<Step*>& steps) {
+  for (const Step* step : std::views::reverse(steps)) {
+    for (size_t i = 0; i < step->updated_inputs.size(); ++i) {
+      int& destination = destination_[step->inputs[step->updated_inputs[i]]->id];
+      if (destination == Location::kNowhere) destination = destination_[step->outputs[i]->id];
+    }
+  }
+}
+
 // Whether the step is the last to need the memory of that input, and sees it only whole.
 bool Storage::may_overwrite(const Step& step, int input, int time) const {
   const Value& value = *step.inputs[input];
@@ -111,6 +123,26 @@ bool Storage::may_overwrite(const Step& step, int input, int time) const {
     if (!step.def->has(kElementwise) || other.shape != value.shape) return false;
   }
   return true;
+}
+
+// The input whose memory suits `output` best, or -1.
+int Storage::input_to_overwrite(const Step& step, const Value& output, int time) const {
+  int best = -1;
+  for (int i = 0; i < std::ssize(step.inputs); ++i) {
+    const Value& input = *step.inputs[i];
+    const int buffer = location(input).buffer;
+    // A variable's memory is only for what becomes its final value.
+    const bool is_home = buffer == destination_[output.id];
+    const bool is_free = buffers_[buffer].base == Plan::Place::kArena && best < 0;
+    if (!(is_home || is_free) || input.dtype != output.dtype || input.shape != output.shape ||
+        !may_overwrite(step, i, time))
+      continue;
+    const auto has_it = [&](const Value* other) { return buffer_of_[other->id] == buffer; };
+    if (std::ranges::any_of(step.outputs, has_it)) continue;
+    if (!step.def->works_in_place || step.def->works_in_place(flow_.binding(step), output.index, i))
+      best = i;
+  }
+  return best;
 }
 
 void Storage::place_outputs(const Step& step, int time) {
@@ -134,21 +166,11 @@ void Storage::place_outputs(const Step& step, int time) {
       copies_[time].push_back({before, location(*before), location(output)});
     }
   }
-  if (step.def->has(kElementwise) && step.outputs.size() == 1) {
-    const Value& output = *step.output();
-    int best = -1;
-    for (int i = 0; i < std::ssize(step.inputs); ++i) {
-      const Value& input = *step.inputs[i];
-      const int buffer = location(input).buffer;
-      // A variable's memory is for that variable's final value alone.
-      const bool is_home = buffer == destination_[output.id];
-      const bool is_free = buffers_[buffer].base == Plan::Place::kArena && best < 0;
-      if ((is_home || is_free) && input.dtype == output.dtype && input.shape == output.shape &&
-          may_overwrite(step, i, time)) {
-        best = i;
-      }
+  if ((step.def->has(kElementwise) && step.outputs.size() == 1) || step.def->works_in_place) {
+    for (const Value* output : step.outputs) {
+      if (const int input = input_to_overwrite(step, *output, time); input >= 0)
+        take_over(*output, input);
     }
-    if (best >= 0) take_over(output, best);
   }
   for (Value* output : step.outputs) {
     if (buffer_of_[output->id] != Location::kNowhere) continue;

@@ -65,8 +65,10 @@ class Storage {
 
   void find_views(const std::vector<Step*>& steps);
   void place_inputs(std::span<const int> updated_arguments);
+  void extend_destinations(const std::vector<Step*>& steps);
   void place_outputs(const Step& step, int time);
   bool may_overwrite(const Step& step, int input, int time) const;
+  int input_to_overwrite(const Step& step, const Value& output, int time) const;
   void hand_over_results(std::span<const int> updated_arguments);
   int hand_over(Value& value);
   int add_buffer(const Buffer& buffer);
@@ -82,7 +84,7 @@ class Storage {
   std::vector<Owner> owners_;
   std::vector<int> last_use_;
   std::vector<int> buffer_of_;
-  /// For a variable's final value: the buffer of that variable.
+  /// For what becomes a variable's final value: the buffer of that variable.
   std::vector<int> destination_;
   std::vector<Buffer> buffers_;
   std::vector<std::vector<Copy>> copies_;

@@ -78,6 +78,15 @@ TEST_CASE("fusion stops at a step that lies between two elementwise ones") {
   CHECK(graph.check({b}) == Ops{kLoop, "MatMul", kLoop});
 }
 
+TEST_CASE("a loop's result takes the memory only of an operand that it has finished with") {
+  FedGraph graph;
+  const Tensor x = tf::cumsum(graph.input({3000}));
+  const Tensor y = tf::cumsum(graph.input({3000}));
+  const Tensor early = tf::sin(x) + y;
+  const Tensor late = tf::tanh(early) * x;
+  CHECK(std::ranges::count(graph.check({early, late}), kLoop) == 1);
+}
+
 TEST_CASE("a mask is made in the loop that uses it") {
   FedGraph graph;
   const Tensor x = graph.input({6, 6});

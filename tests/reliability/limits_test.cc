@@ -222,6 +222,24 @@ TEST_CASE("Sparse updates copy no variable") {
   CHECK(updates == 2);
 }
 
+TEST_CASE("TensorFlow's sparse Adam, a decay and a formula around a scatter, copies no variable") {
+  const tf::Variable weights(tf::ones({1000, 8}));
+  const tf::Variable moment(tf::ones({1000, 8}));
+  const auto ids = tf::placeholder(tf::int32, {2});
+  const auto decayed = tf::assign(moment, moment * 0.5);
+  const auto step =
+      tf::assign_sub(weights, tf::square(tf::scatter_add(decayed, ids, 2.0)) * 4).op();
+  tf::Session sess;
+  sess.run(tf::global_variables_initializer());
+  for (const tf::KernelTime& kernel : sess.profile({step}, {{ids, {1, 5}}}))
+    CHECK(kernel.op != "_Copy");
+  sess.read_state([](const tf::SessionState& state) {
+    const tf::Array& values = state.variables.at("Variable");
+    check_close(values[0][0], 0);
+    check_close(values[5][7], -24);
+  });
+}
+
 TEST_CASE("Loading and running a model touches no file that it names") {
   const TemporaryFolder folder;
   const std::string path = folder / "named";
