@@ -17,10 +17,6 @@ constexpr std::string_view kGzipMagic = "\x1f\x8b";
 /// A hint is trusted only up to this ratio, since the end of a file that is cut short is no size.
 constexpr size_t kLikelyRatio = 16;
 
-Bytes owning(const std::shared_ptr<std::byte>& memory, size_t size) {
-  return {{reinterpret_cast<const char*>(memory.get()), size}, memory};
-}
-
 }  // namespace
 
 Bytes load_bytes(const InputFile& file, uint64_t offset, uint64_t count) {
@@ -29,7 +25,7 @@ Bytes load_bytes(const InputFile& file, uint64_t offset, uint64_t count) {
       .for_ranges(static_cast<int64_t>(count), 1, [&](Range share, int) {
         file.read(offset + share.begin, share.size(), memory.get() + share.begin);
       });
-  return owning(memory, count);
+  return Bytes::owning(memory, count);
 }
 
 Bytes load_bytes(const std::string& path) {
@@ -37,7 +33,7 @@ Bytes load_bytes(const std::string& path) {
   return load_bytes(file, 0, file.size());
 }
 
-Bytes inflate(std::string_view packed, Wrapper wrapper, size_t expected_size) {
+Bytes inflate(std::string_view packed, Wrapper wrapper, size_t expected_size, size_t most) {
   const std::unique_ptr<libdeflate_decompressor, decltype(&libdeflate_free_decompressor)> state(
       libdeflate_alloc_decompressor(), libdeflate_free_decompressor);
   require<errors::ResourceExhaustedError>(state != nullptr, "out of memory");
@@ -52,7 +48,7 @@ Bytes inflate(std::string_view packed, Wrapper wrapper, size_t expected_size) {
     size_t made = 0;
     const libdeflate_result result = unpack(state.get(), packed.data(), packed.size(),
                                             memory.get() + filled, room - filled, &taken, &made);
-    if (result == LIBDEFLATE_INSUFFICIENT_SPACE &&
+    if (result == LIBDEFLATE_INSUFFICIENT_SPACE && room <= most &&
         room - filled <= kMaxDeflateRatio * packed.size()) {
       // libdeflate can't resume, so the room grows fast, and what it has just made is dropped.
       room *= 4;
@@ -66,7 +62,8 @@ Bytes inflate(std::string_view packed, Wrapper wrapper, size_t expected_size) {
     packed.remove_prefix(taken);
     filled += made;
     // gzip files may be joined end to end.
-    if (wrapper != Wrapper::kGzip || !packed.starts_with(kGzipMagic)) return owning(memory, filled);
+    if (wrapper != Wrapper::kGzip || !packed.starts_with(kGzipMagic))
+      return Bytes::owning(memory, filled);
   }
 }
 

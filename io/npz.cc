@@ -101,8 +101,9 @@ class NpzReader {
 
     // libzip would unpack it with zlib, at less than half the speed.
     const detail::Bytes file = detail::inflate(extract(index, stat.comp_size, ZIP_FL_COMPRESSED),
-                                               detail::Wrapper::kNone, stat.size);
-    require<DataLossError>(libdeflate_crc32(0, file.view.data(), file.view.size()) == stat.crc,
+                                               detail::Wrapper::kNone, stat.size, stat.size);
+    require<DataLossError>(file.view.size() == stat.size &&
+                               libdeflate_crc32(0, file.view.data(), file.view.size()) == stat.crc,
                            "its data is damaged");
     return detail::decode_npy(file);
   }
@@ -116,7 +117,7 @@ class NpzReader {
     const bool whole = std::cmp_equal(zip_fread(file.get(), buffer.get(), size), size) &&
                        zip_fread(file.get(), buffer.get() + size, 1) == 0;
     require<DataLossError>(whole, "its data is damaged");
-    return {{reinterpret_cast<const char*>(buffer.get()), size}, buffer};
+    return detail::Bytes::owning(buffer, size);
   }
 
   Archive archive_;

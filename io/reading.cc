@@ -19,8 +19,6 @@ namespace {
 
 using errors::DataLossError;
 
-static_assert(std::endian::native == std::endian::little);
-
 template <class T>
 T load_number(const char* at, bool big_endian) {
   std::array<char, sizeof(T)> bytes{};

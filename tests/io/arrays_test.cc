@@ -168,6 +168,14 @@ TEST_CASE("large arrays come back whole, however well they pack") {
   CHECK(tf::identical(io::load_npz(folder / "large.npz", "a"), array));
 }
 
+TEST_CASE("a compressed npz entry that holds more than it declares is refused") {
+  std::string archive =
+      io::encode_npz({{"a", tf::Array::zeros(tf::uint8, {60'000})}}, {.compressed = true});
+  // The second byte of the size, in the entry's own header and in the directory.
+  archive[23] = archive[archive.find("PK\1\2") + 25] = 0;
+  check_error([&] { io::decode_npz(archive); }, {"'a'", "damaged"});
+}
+
 TEST_CASE("a compressed npz file with a wrong checksum is refused") {
   std::string archive = io::encode_npz({{"a", tf::Array{1, 2, 3}}}, {.compressed = true});
   constexpr size_t kChecksumInDirectory = 16;
