@@ -96,10 +96,13 @@ def measure(
         for _ in range(SETTLING_STEPS):
             step()
         arguments += ["--steps", str(SETTLING_STEPS)]
-        rounds = range(max(args.rounds, 1))
-        theirs = min(median_us(step, args.seconds) for _ in rounds)
+        # Taking turns gives both the same share of a busy host's bad moments.
+        rounds = [
+            (median_us(step, args.seconds), time_sluice(args.sluice, arguments, args.seconds))
+            for _ in range(max(args.rounds, 1))
+        ]
         del step  # Before its session closes.
-        return theirs, min(time_sluice(args.sluice, arguments, args.seconds) for _ in rounds)
+        return min(theirs for theirs, _ in rounds), min(ours for _, ours in rounds)
 
 
 def run_cases(args: argparse.Namespace, seen_ops: Set[str], failures: List[str]) -> List[Timing]:
