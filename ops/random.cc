@@ -156,20 +156,25 @@ Kernel bind_multinomial(const Binding& b) {
   });
 }
 
-Kernel bind_shuffle(const Binding& b) {
-  const int64_t rows = b.shape(0).rank() == 0 ? 1 : b.shape(0)[0];
+template <class Index>
+Kernel shuffle_kernel(const Binding& b, int64_t rows) {
   const int64_t row_bytes = byte_size(b.dtype(0), b.shape(0)) / rows;
   return {[=, stream = RandomStream(b)](const KernelArgs& args) {
             kernels::PhiloxReader reader(stream.take(ceil_div(rows - 1, 4)));
-            auto* order = args.scratch<int64_t>();
+            auto* order = args.scratch<Index>();
             std::iota(order, order + rows, 0);
-            for (int64_t i = 0; i + 1 < rows; ++i) {
-              std::swap(order[i], order[i + reader.word() % (rows - i)]);
+            for (Index i = 0; i + 1 < rows; ++i) {
+              std::swap(order[i], order[i + reader.word() % static_cast<Index>(rows - i)]);
             }
-            kernels::gather_rows({1, 1, rows, rows, row_bytes}, args.in(0), {order, true},
-                                 args.out(), args.workers);
+            kernels::gather_rows({1, 1, rows, rows, row_bytes}, args.in(0),
+                                 {order, sizeof(Index) == 8}, args.out(), args.workers);
           },
-          rows * sizeof(int64_t)};
+          rows * sizeof(Index)};
+}
+
+Kernel bind_shuffle(const Binding& b) {
+  const int64_t rows = b.shape(0).rank() == 0 ? 1 : b.shape(0)[0];
+  return (rows < INT32_MAX ? shuffle_kernel<int32_t> : shuffle_kernel<int64_t>)(b, rows);
 }
 
 Tensor shape_tensor(const Input& shape) {

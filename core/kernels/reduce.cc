@@ -96,9 +96,13 @@ HWY_NOINLINE HWY_FLATTEN void reduce_plainly(const Reduction& reduction, const v
     if (reduction.stride == 1) {
       T total = identity;
       int64_t i = 0;
-      for (; i + simd::kBatch <= length; i += simd::kBatch) {
-        for (int64_t j = 0; j < simd::kBatch; ++j) total = combine(total, in[i + j]);
-      }
+      const auto take_batches_of = [&](int64_t batch) HWY_ATTR {
+        for (; i + batch <= length; i += batch) {
+          for (int64_t j = 0; j < batch; ++j) total = combine(total, in[i + j]);
+        }
+      };
+      take_batches_of(simd::kBatch);
+      take_batches_of(simd::kBatch / 4);
       *out = std::accumulate(in + i, in + length, total, combine);
       in += length;
       continue;

@@ -197,10 +197,14 @@ std::vector<Axis> merged_axes(const StridedView& from, const StridedView& to, in
   return axes;
 }
 
+// With this many steps of an axis in each part, one more makes little difference.
+constexpr int64_t kEvenSteps = 8;
+
 // The outermost axis that divides about evenly, or else the longest.
 int axis_to_share(const std::vector<Axis>& axes, int parts) {
-  auto chosen = std::ranges::find_if(
-      axes, [&](const Axis& axis) { return axis.size % parts == 0 || axis.size >= 8 * parts; });
+  auto chosen = std::ranges::find_if(axes, [&](const Axis& axis) {
+    return axis.size % parts == 0 || axis.size >= kEvenSteps * parts;
+  });
   if (chosen == axes.end()) chosen = std::ranges::max_element(axes, {}, &Axis::size);
   return static_cast<int>(chosen - axes.begin());
 }
@@ -230,6 +234,10 @@ StridedCopy::StridedCopy(const StridedView& from, const StridedView& to, size_t 
     band_ = std::max<int64_t>(kBandBytes / std::max<int64_t>(std::abs(rows->to), 1), 16);
   }
   plane_ = HWY_DYNAMIC_DISPATCH(choose_plane_loop)(*rows, *columns, element_bytes);
+}
+
+int64_t StridedCopy::most_even_parts() const {
+  return axes_[axes_[0].size == 1 ? 1 : 0].size / kEvenSteps;
 }
 
 void StridedCopy::run(const std::byte* from, std::byte* to, int part, int parts) const {

@@ -17,6 +17,9 @@ class StridedCopy {
 
   int64_t bytes() const { return bytes_; }
 
+  /// Up to this many parts, each is a run of the outermost axis.
+  int64_t most_even_parts() const;
+
   /// Copies one of `parts` disjoint shares.
   void run(const std::byte* from, std::byte* to, int part = 0, int parts = 1) const;
 

@@ -109,13 +109,22 @@ Kernel moves_kernel(DType dtype, const std::vector<Move>& moves) {
     bound.push_back({move.input, {move.from, move.to, dtype.size()}});
     bytes += bound.back().copy.bytes();
   }
-  return {[bound = std::move(bound), bytes](const KernelArgs& args) {
+  // Moves whose destinations interleave take turns, so that they find its lines still in the cache.
+  constexpr int64_t kBytesInTurn = 64 << 10;
+  const bool interleave =
+      bound.size() > 1 && !std::ranges::all_of(moves, &StridedView::is_contiguous, &Move::to);
+  int64_t turns = interleave ? bytes / (kBytesInTurn * std::ssize(bound)) : 1;
+  for (const BoundMove& move : bound) turns = std::min(turns, move.copy.most_even_parts());
+  return {[bound = std::move(bound), bytes, turns](const KernelArgs& args) {
     static constexpr std::array<std::byte, sizeof(std::string_view)> kZeroElement{};
     const int parts = args.workers.parts_for(bytes, kernels::kCopyGrainBytes);
+    const int turns_each = static_cast<int>(std::max<int64_t>(turns / parts, 1));
     args.workers.run(parts, [&](int part) {
-      for (const auto& [input, copy] : bound) {
-        copy.run(input == Move::kZero ? kZeroElement.data() : args.in(input), args.out(), part,
-                 parts);
+      for (int turn = part * turns_each; turn < (part + 1) * turns_each; ++turn) {
+        for (const auto& [input, copy] : bound) {
+          copy.run(input == Move::kZero ? kZeroElement.data() : args.in(input), args.out(), turn,
+                   parts * turns_each);
+        }
       }
     });
   }};
