@@ -89,7 +89,6 @@ template <class T>
 bool split_off_packing(Flow& flow, Step& step) {
   if (step.attrs.contains("recipe")) return false;
   const ConvolutionSpec spec = spec_of(flow.binding(step));
-  if (spec.shape.batch == 1 && !step.inputs[1]->is_constant()) return false;
   const Recipe recipe = kernels::convolution_recipes<T>(spec, flow.device().threads).front();
   const Attrs attrs = step.attrs.with(
       {{"recipe", std::vector<int64_t>{recipe.method, recipe.panel, recipe.points, recipe.group}}});
