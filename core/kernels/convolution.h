@@ -82,6 +82,9 @@ std::vector<Recipe> filter_gradient_recipes(const ConvolutionSpec& spec, int thr
 /// What copying `elements` to another layout costs, in the unit of `Recipe::cost`.
 double copying_cost(int64_t elements);
 
+/// The floats in a vector of the instruction set in use.
+int64_t float_lanes();
+
 /// A filter in the layout that a recipe reads.
 template <class T>
 struct FilterPacking {

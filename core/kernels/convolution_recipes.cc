@@ -209,9 +209,11 @@ ConvolutionSpec simplest_form(ConvolutionSpec spec) {
   return spec;
 }
 
+int64_t float_lanes() { return direct_kernels<float>().unit.lanes; }
+
 double copying_cost(int64_t elements) {
-  return kCopyingStepsCost + static_cast<double>(elements) * kCopyCost /
-                                 static_cast<double>(direct_kernels<float>().unit.lanes);
+  return kCopyingStepsCost +
+         static_cast<double>(elements) * kCopyCost / static_cast<double>(float_lanes());
 }
 
 template <class T>

@@ -133,14 +133,9 @@ bool remove_stride(Flow& flow, Step& convolution) {
   const auto oriented = [&](const ConvolutionShape& shape) {
     return step.transposed ? shape.transposed() : shape;
   };
-  const Shape& input = step.input->shape;
   const auto form = unstrided_if_faster(
-      oriented({input[0], step.window, input[3], step.channels, step.transposed}),
-      step.input->dtype, [&](const ConvolutionShape& shape) {
-        return kernels::convolution_recipes<float>(kernels::simplest_form({oriented(shape)}),
-                                                   flow.device().threads)
-            .front()
-            .cost;
+      oriented(step.shape()), step.input->dtype, [&](const ConvolutionShape& shape) {
+        return convolution_cost(oriented(shape), flow.device().threads);
       });
   if (!form) return false;
   step.window = oriented(form->shape).window;
@@ -159,10 +154,7 @@ bool remove_stride_from_filter_gradient(Flow& flow, Step& gradient) {
   const auto form = unstrided_if_faster(
       {input->shape[0], window_in(gradient.attrs), old->shape[2], old->shape[3]}, old->dtype,
       [&](const ConvolutionShape& shape) {
-        return kernels::filter_gradient_recipes<float>(kernels::simplest_form({shape}),
-                                                       flow.device().threads)
-            .front()
-            .cost;
+        return filter_gradient_cost(shape, flow.device().threads);
       });
   if (!form) return false;
   const FilterGradientStep coarse{form->coarse_images(flow, input), gradient.inputs[1],

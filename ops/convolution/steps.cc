@@ -181,6 +181,16 @@ Value* FilterGradientStep::add_to(Flow& flow) const {
   return flow.add("_FilterGradient", {input, gradient, winners}, attrs);
 }
 
+double convolution_cost(const kernels::ConvolutionShape& shape, int threads) {
+  return kernels::convolution_recipes<float>(kernels::simplest_form({shape}), threads).front().cost;
+}
+
+double filter_gradient_cost(const kernels::ConvolutionShape& shape, int threads) {
+  return kernels::filter_gradient_recipes<float>(kernels::simplest_form({shape}), threads)
+      .front()
+      .cost;
+}
+
 RowSplit split_every_row(const Binding& binding) {
   return {std::vector(binding.num_inputs(), RowSplit::kRows),
           std::vector(binding.num_outputs(), RowSplit::kRows)};
@@ -199,7 +209,8 @@ void add_convolution_steps(OpTable& table) {
           [](Flow& flow, Step& step) {
             return absorb_padding(flow, step) || remove_stride(flow, step);
           },
-      .fuse = fuse_convolution,
+      .fuse = [](Flow& flow,
+                 Step& step) { return fuse_convolution(flow, step) || widen_pixels(flow, step); },
       .prepare =
           [](Flow& flow, Step& step) {
             return visit_floats(step.output()->dtype,
@@ -224,7 +235,10 @@ void add_convolution_steps(OpTable& table) {
             return absorb_padding_in_filter_gradient(flow, step) ||
                    remove_stride_from_filter_gradient(flow, step);
           },
-      .fuse = fuse_filter_gradient,
+      .fuse =
+          [](Flow& flow, Step& step) {
+            return fuse_filter_gradient(flow, step) || widen_pixels_in_filter_gradient(flow, step);
+          },
   });
 }
 

@@ -12,6 +12,9 @@ namespace sluice {
 /// A `_Convolution`: either a `Conv2D` or its input's gradient, with whatever has been fused in.
 struct ConvolutionStep {
   static ConvolutionStep of(const Step& step);
+  kernels::ConvolutionShape shape() const {
+    return {input->shape[0], window, input->shape[3], channels, transposed};
+  }
   /// Gives the result, and then the pool's winners if they are kept.
   std::vector<Value*> add_to(Flow& flow) const;
 
@@ -43,6 +46,10 @@ struct FilterGradientStep {
   Value* winners = nullptr;
 };
 
+/// What the best method costs in float32, in the units of `kernels::Recipe`.
+double convolution_cost(const kernels::ConvolutionShape& shape, int threads);
+double filter_gradient_cost(const kernels::ConvolutionShape& shape, int threads);
+
 /// The split of an op that treats each example on its own.
 RowSplit split_every_row(const Binding& binding);
 
@@ -54,6 +61,8 @@ bool absorb_padding(Flow& flow, Step& convolution);
 bool absorb_padding_in_filter_gradient(Flow& flow, Step& gradient);
 bool remove_stride(Flow& flow, Step& convolution);
 bool remove_stride_from_filter_gradient(Flow& flow, Step& gradient);
+bool widen_pixels(Flow& flow, Step& convolution);
+bool widen_pixels_in_filter_gradient(Flow& flow, Step& gradient);
 bool fuse_convolution(Flow& flow, Step& convolution);
 bool fuse_filter_gradient(Flow& flow, Step& gradient);
 bool share_max_pool(Flow& flow, Step& pool);

@@ -126,6 +126,32 @@ TEST_CASE("strided convolutions that are regrouped give the same results") {
   CHECK(kept_strided <= (instruction_set() == "avx512" ? 0 : 1));
 }
 
+TEST_CASE("convolutions to a few channels give the same results in wide pixels") {
+  // The last has few input channels, so it is the input's gradient that is widened.
+  const std::pair<Shape, Shape> cases[] = {{{1, 40, 61, 8}, {7, 9, 8, 2}},
+                                           {{2, 30, 64, 5}, {5, 6, 5, 1}},
+                                           {{1, 40, 61, 1}, {7, 9, 1, 16}}};
+  for (const auto& [input, filter] : cases) {
+    CAPTURE(input, filter);
+    const Tensor x = placeholder(float32, input);
+    const Tensor w = placeholder(float32, filter);
+    const Tensor sums = nn::conv2d(x, w, 1, filter[3] == 1 ? "VALID" : "SAME");
+    const Tensor y = nn::leaky_relu(sums + random_array(float32, {filter[3]}, 4));
+    std::vector<Tensor> results =
+        gradients(sums, {x, w}, {.grad_ys = constant(random_array(float32, y.shape(), 3))});
+    results.push_back(y);
+    const FeedDict feeds{{x, random_array(float32, input, 1)},
+                         {w, random_array(float32, filter, 2)}};
+    const std::vector<Array> expected = Session({.rewrites = false}).run(results, feeds);
+    const std::vector<Array> actual = Session().run(results, feeds);
+    for (size_t i = 0; i < results.size(); ++i) check_close(actual[i], expected[i], 1e-3);
+    const Tensor narrow = filter[3] < filter[2] ? y : results[0];
+    if (instruction_set() == "avx512")
+      CHECK(std::ranges::count(Session().profile({narrow}, feeds), "ConcatV2", &KernelTime::op) >
+            0);
+  }
+}
+
 TEST_CASE("a convolution takes over the padding before it") {
   for (const int64_t stride : {1, 2}) {
     const Tensor x = placeholder(float32, {2, 6, 5, 3});
