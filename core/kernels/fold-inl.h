@@ -17,6 +17,7 @@
 #include <array>
 #include <cstdint>
 #include <numeric>
+#include <type_traits>
 
 #include "sluice/core/kernels/simd_math-inl.h"
 #include "sluice/core/kernels/vectors-inl.h"
@@ -123,6 +124,47 @@ HWY_INLINE double row(int64_t n, const Term& term) {
 template <class Op, class T>
 HWY_INLINE double row(const T* elements, int64_t n) {
   return row<Op, T>(n, [&](int64_t i, auto lanes) HWY_ATTR { return lanes.load(elements + i); });
+}
+
+/// Lane `i` of the result folds the `i`th run of `kCount` lanes in `part(first)`, `part(first + 1)`
+/// and so on, laid end to end. That takes a few shuffles a vector, where `across_lanes` takes many.
+template <class Op, int kCount, class Part>
+HWY_INLINE auto runs(const Part& part, int first = 0) {
+  if constexpr (kCount == 1) {
+    return part(first);
+  } else {
+    const auto low = runs<Op, kCount / 2>(part, first);
+    const auto high = runs<Op, kCount / 2>(part, first + kCount / 2);
+    const hn::DFromV<std::remove_const_t<decltype(low)>> d;
+    return Op::of(hn::ConcatEven(d, high, low), hn::ConcatOdd(d, high, low));
+  }
+}
+
+/// Folds `count` rows of `n` elements, whose vectors are `term(row, i, lanes)`, and gives the
+/// results to `put(first_row, results, lanes)`.
+template <class Op, class T, class Term, class Put>
+HWY_INLINE void short_rows(int64_t count, int64_t n, const Term& term, const Put& put) {
+  const int64_t whole = n / kLanes<T>;
+  const FirstLanes<T> last{n % kLanes<T>};
+  for_each_vector<T>({0, count}, [&](int64_t first, auto group) HWY_ATTR {
+    VectorOf<T> folded[kLanes<T>];
+    for (int64_t row = 0; row < group.count; ++row) {
+      VectorOf<T> v = last.count > 0
+                          ? last.pad(term(first + row, n - last.count, last), Op::kIdentity)
+                          : simd::splat<VectorOf<T>>(Op::kIdentity);
+      for (int64_t k = 0; k < whole; ++k)
+        v = Op::of(v, term(first + row, k * kLanes<T>, AllLanes<T>()));
+      folded[row] = v;
+    }
+    for (int64_t row = group.count; row < kLanes<T>; ++row) folded[row] = folded[0];
+    put(first, runs<Op, kLanes<T>>([&](int row) HWY_ATTR { return folded[row]; }), group);
+  });
+}
+
+/// Whether that beats folding each row alone.
+template <class T>
+HWY_INLINE bool are_short_rows(int64_t count, int64_t n) {
+  return n <= 8 * kLanes<T> && 4 * count > kLanes<T>;
 }
 
 /// Folds `formula(v...)`, computed in float64, into one total for each lane.

@@ -16,6 +16,39 @@ HWY_BEFORE_NAMESPACE();
 namespace sluice::kernels::HWY_NAMESPACE {
 namespace {
 
+/// Folds a vector's worth of rows at a time, each of more than `kRun / 2` and at most `kRun`
+/// elements, so that several fit one load. Gives how many rows that made.
+template <class Op, class T, int kRun, class Term>
+HWY_INLINE int64_t fold_tiny_rows(int64_t rows, int64_t length, const Term& term, T divisor,
+                                  T* out) {
+  constexpr int kLanes = fold::kLanes<T>;
+  if constexpr (2 * kRun > kLanes) {
+    return 0;
+  } else {
+    if (length > kRun) return fold_tiny_rows<Op, T, 2 * kRun>(rows, length, term, divisor, out);
+    const hn::ScalableTag<T> d;
+    hwy::MakeSigned<T> picks[kLanes];
+    T places[kLanes];
+    for (int lane = 0; lane < kLanes; ++lane) {
+      picks[lane] = lane / kRun * length + lane % kRun;
+      places[lane] = lane % kRun;
+    }
+    const auto spread = hn::SetTableIndices(d, picks);
+    const auto is_element = hn::Lt(hn::LoadU(d, places), hn::Set(d, length));
+    const FirstLanes<T> loaded{kLanes / kRun * length};
+    int64_t row = 0;
+    for (; row + kLanes <= rows; row += kLanes) {
+      const auto totals = fold::runs<Op, kRun>([&](int part) HWY_ATTR {
+        const auto elements =
+            hn::TableLookupLanes(term(row * length + part * loaded.count, loaded), spread);
+        return hn::IfThenElse(is_element, elements, hn::Set(d, Op::kIdentity));
+      });
+      hn::StoreU(divisor == 1 ? totals : totals / hn::Set(d, divisor), d, out + row);
+    }
+    return row;
+  }
+}
+
 template <class Op, bool kSquares, class T>
 HWY_NOINLINE HWY_FLATTEN void reduce_with(const Reduction& reduction, const T* in, T* out) {
   const int64_t length = reduction.sizes.length;
@@ -31,6 +64,16 @@ HWY_NOINLINE HWY_FLATTEN void reduce_with(const Reduction& reduction, const T* i
     return kSquares ? x * x : x;
   };
 
+  if (const int64_t rows = reduction.sizes.outer;
+      stride == 1 && fold::are_short_rows<T>(rows, length)) {
+    const int64_t done = fold_tiny_rows<Op, T, 2>(rows, length, term, divisor, out);
+    return fold::short_rows<Op, T>(
+        rows - done, length,
+        [&](int64_t row, int64_t i, auto lanes)
+            HWY_ATTR { return term((done + row) * length + i, lanes); },
+        [&](int64_t row, auto totals, auto lanes)
+            HWY_ATTR { lanes.store(totals / broadcast<T>(divisor), out + done + row); });
+  }
   if (stride == 1) {
     for (int64_t row = 0; row < reduction.sizes.outer; ++row, in += length) {
       out[row] = divide(fold::row<Op, T>(length, term));

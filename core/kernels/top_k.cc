@@ -50,7 +50,7 @@ int64_t skip_losers(const T* row, int64_t next, int64_t length, T bar) {
   return next;
 }
 
-/// Keeps the best keys so far in order, and sinks each candidate through them without a branch.
+/// Keeps the best keys so far in order, and makes room for each candidate without a branch.
 template <class T>
 void select_by_insertion(const T* row, int64_t length, int64_t k, Key<T>* keys) {
   std::fill_n(keys, k, ~Key<T>{0});
@@ -59,12 +59,9 @@ void select_by_insertion(const T* row, int64_t length, int64_t k, Key<T>* keys) 
   for (int64_t next = 0; next < length; ++next) {
     if (next >= all_tried) next = skip_losers(row, next, length, value_at(row, keys[k - 1]));
     if (next == length) break;
-    Key<T> key = key_of(row[next], static_cast<int32_t>(next));
-    for (int64_t i = 0; i < k; ++i) {
-      const Key<T> better = std::min(key, keys[i]);
-      key ^= keys[i] ^ better;
-      keys[i] = better;
-    }
+    const Key<T> key = key_of(row[next], static_cast<int32_t>(next));
+    for (int64_t i = k - 1; i > 0; --i) keys[i] = std::min(std::max(keys[i - 1], key), keys[i]);
+    keys[0] = std::min(key, keys[0]);
   }
 }
 

@@ -1,13 +1,15 @@
 #include "sluice/core/kernels/walk.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
+#include <utility>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "sluice/core/kernels/walk.cc"
 #include <hwy/foreach_target.h>
 // Must come after foreach_target.h.
-#include "sluice/core/kernels/simd_math-inl.h"
+#include "sluice/core/kernels/fold-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sluice::kernels::HWY_NAMESPACE {
@@ -34,6 +36,31 @@ void copy_elements(const std::byte* from, Walk::Grid source, std::byte* to, Walk
   }
 }
 
+/// Writes consecutive rows, several to a vector, if those are short and come from few elements, as
+/// when a row or a column is broadcast. Gives how many rows that made.
+HWY_INLINE int64_t spread_short_rows(const float* in, Walk::Grid source, float* out, int64_t rows,
+                                     int64_t columns) {
+  constexpr int64_t kLanes = kTileLanes<float>;
+  if (2 * columns > kLanes || rows * columns < 4 * kLanes || source.row_stride < 0) return 0;
+  const int64_t together = kLanes / columns;
+  const FirstLanes<float> read{(together - 1) * source.row_stride +
+                               (columns - 1) * source.column_stride + 1};
+  if (read.count > kLanes) return 0;
+  int32_t picks[kLanes] = {};
+  for (int64_t row = 0, lane = 0; row < together; ++row) {
+    for (int64_t i = 0; i < columns; ++i)
+      picks[lane++] = row * source.row_stride + i * source.column_stride;
+  }
+  const auto spread = hn::SetTableIndices(hn::ScalableTag<float>(), picks);
+  const FirstLanes<float> written{together * columns};
+  int64_t row = 0;
+  for (; row + together <= rows; row += together) {
+    written.store(hn::TableLookupLanes(read.load(in + row * source.row_stride), spread),
+                  out + row * columns);
+  }
+  return row;
+}
+
 /// For elements of four bytes, which mostly lie side by side or repeat along a row.
 void copy_words(const std::byte* from, Walk::Grid source, std::byte* to, Walk::Grid target,
                 int64_t rows, int64_t columns) {
@@ -45,9 +72,14 @@ void copy_words(const std::byte* from, Walk::Grid source, std::byte* to, Walk::G
   constexpr int64_t kLanes = hn::MaxLanes(d);
   const int64_t rest = columns % kLanes;
   const int64_t whole = columns - rest;
-  const auto* in = reinterpret_cast<const float*>(from);
-  auto* out = reinterpret_cast<float*>(to);
-  for (int64_t row = 0; row < rows; ++row, in += source.row_stride, out += target.row_stride) {
+  const auto* first_in = reinterpret_cast<const float*>(from);
+  auto* first_out = reinterpret_cast<float*>(to);
+  const int64_t done = target.row_stride == columns
+                           ? spread_short_rows(first_in, source, first_out, rows, columns)
+                           : 0;
+  for (int64_t row = done; row < rows; ++row) {
+    const float* in = first_in + row * source.row_stride;
+    float* out = first_out + row * target.row_stride;
     if (repeats) {
       float word;
       std::memcpy(&word, in, sizeof(word));
@@ -65,22 +97,22 @@ void copy_words(const std::byte* from, Walk::Grid source, std::byte* to, Walk::G
 
 }  // namespace
 
-void add_rows(const float* terms, int64_t rows, int64_t columns, double* totals, int64_t stride) {
-  const hn::ScalableTag<float> d;
-  constexpr int64_t kLanes = hn::MaxLanes(d);
-  for (int64_t row = 0; row < rows; ++row, terms += columns) {
-    auto even = hn::Zero(d);
-    auto odd = hn::Zero(d);
-    int64_t i = 0;
-    for (; i + 2 * kLanes <= columns; i += 2 * kLanes) {
-      even = hn::Add(even, hn::LoadU(d, terms + i));
-      odd = hn::Add(odd, hn::LoadU(d, terms + i + kLanes));
-    }
-    for (; i < columns; i += kLanes) {
-      even = hn::Add(even, simd::load_partial(d, terms + i, std::min(kLanes, columns - i)));
-    }
-    totals[row * stride] += hn::GetLane(hn::SumOfLanes(d, hn::Add(even, odd)));
+HWY_FLATTEN void add_rows(const float* terms, int64_t rows, int64_t columns, double* totals,
+                          int64_t stride) {
+  if (!fold::are_short_rows<float>(rows, columns)) {
+    for (int64_t row = 0; row < rows; ++row)
+      totals[row * stride] += fold::row<fold::Sum>(terms + row * columns, columns);
+    return;
   }
+  fold::short_rows<fold::Sum, float>(
+      rows, columns,
+      [=](int64_t row, int64_t i, auto lanes)
+          HWY_ATTR { return lanes.load(terms + row * columns + i); },
+      [=](int64_t first, auto folded, auto lanes) HWY_ATTR {
+        float sums[kTileLanes<float>];
+        AllLanes<float>().store(folded, sums);
+        for (int64_t i = 0; i < lanes.count; ++i) totals[(first + i) * stride] += sums[i];
+      });
 }
 
 Walk::CopyGrid find_grid_copy(size_t element_bytes) {
@@ -141,56 +173,68 @@ std::optional<int64_t> Walk::slice_stride(int64_t slices) const {
   return stride == 0 || last < stride ? std::optional(stride) : std::nullopt;
 }
 
-Walk::Stretch Walk::stretch_at(int64_t begin, int64_t count) const {
+template <class Visit>
+void Walk::for_each_stretch(int64_t begin, int64_t count, const Visit& visit) const {
+  const size_t rank = axes_.size();
+  std::array<int64_t, kMaxRank> places;
   int64_t offset = offset_;
-  int64_t column = 0;
-  int64_t rows_left = 1;
-  for (size_t axis = 0; axis < axes_.size(); ++axis) {
-    int64_t index = begin;
-    if (begin >= axes_[axis].size) {
-      index = begin % axes_[axis].size;
-      begin /= axes_[axis].size;
-    } else {
-      begin = 0;
-    }
-    offset += index * axes_[axis].stride;
-    if (axis == 0) column = index;
-    if (axis == 1) rows_left = axes_[axis].size - index;
+  for (size_t axis = 0; axis < rank; ++axis) {
+    const auto [size, stride] = axes_[axis];
+    places[axis] = begin < size ? begin : begin % size;
+    begin = begin < size ? 0 : begin / size;
+    offset += places[axis] * stride;
   }
   const int64_t width = row().size;
-  if (column > 0 || count <= width) {
-    return {offset, 1, std::min(count, width - column)};
+  for (int64_t done = 0; done < count;) {
+    const int64_t left = count - done;
+    const bool is_in_one_row = places[0] > 0 || left <= width;
+    const int64_t columns = std::min(left, width - places[0]);
+    int64_t rows = is_in_one_row ? 1 : axes_[1].size - places[1];
+    if (rows * columns > left) rows = left / width;
+    visit(Stretch{offset, rows, columns}, done);
+    done += rows * columns;
+    if (done == count) return;
+
+    // Counts on as an odometer does.
+    offset -= std::exchange(places[0], 0) * row().stride;
+    for (int64_t axis = 1, steps = rows; steps > 0; ++axis) {
+      const auto [size, stride] = axes_[axis];
+      const bool wraps = places[axis] + steps == size;
+      const int64_t moved = wraps ? -places[axis] : steps;
+      places[axis] += moved;
+      offset += moved * stride;
+      steps = wraps ? 1 : 0;
+    }
   }
-  return {offset, std::min(rows_left, count / width), width};
 }
 
 const std::byte* Walk::read(const std::byte* base, int64_t begin, int64_t count,
                             std::byte* buffer) const {
-  for (int64_t done = 0; done < count;) {
-    const auto [offset, rows, columns] = stretch_at(begin + done, count - done);
-    if (columns == count && row().stride == 1) return base + offset * element_bytes_;
-    copy_(base + offset * element_bytes_, grid(), buffer + done * element_bytes_, {columns, 1},
-          rows, columns);
-    done += rows * columns;
-  }
-  return buffer;
+  const std::byte* elements = buffer;
+  for_each_stretch(begin, count, [&](const Stretch& stretch, int64_t done) {
+    const std::byte* from = base + stretch.offset * element_bytes_;
+    if (stretch.columns == count && row().stride == 1) {
+      elements = from;
+    } else {
+      copy_(from, grid(), buffer + done * element_bytes_, {stretch.columns, 1}, stretch.rows,
+            stretch.columns);
+    }
+  });
+  return elements;
 }
 
 void Walk::write(const std::byte* buffer, int64_t begin, int64_t count, std::byte* base) const {
-  for (int64_t done = 0; done < count;) {
-    const auto [offset, rows, columns] = stretch_at(begin + done, count - done);
-    copy_(buffer + done * element_bytes_, {columns, 1}, base + offset * element_bytes_, grid(),
-          rows, columns);
-    done += rows * columns;
-  }
+  for_each_stretch(begin, count, [&](const Stretch& stretch, int64_t done) {
+    copy_(buffer + done * element_bytes_, {stretch.columns, 1},
+          base + stretch.offset * element_bytes_, grid(), stretch.rows, stretch.columns);
+  });
 }
 
 void Walk::add(const float* terms, int64_t begin, int64_t count, double* totals) const {
-  for (int64_t done = 0; done < count;) {
-    const auto [offset, rows, columns] = stretch_at(begin + done, count - done);
-    HWY_DYNAMIC_DISPATCH(add_rows)(terms + done, rows, columns, totals + offset, grid().row_stride);
-    done += rows * columns;
-  }
+  for_each_stretch(begin, count, [&](const Stretch& stretch, int64_t done) {
+    HWY_DYNAMIC_DISPATCH(add_rows)(terms + done, stretch.rows, stretch.columns,
+                                   totals + stretch.offset, grid().row_stride);
+  });
 }
 
 }  // namespace sluice::kernels

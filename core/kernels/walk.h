@@ -64,7 +64,9 @@ class Walk {
     int64_t columns;
   };
 
-  Stretch stretch_at(int64_t begin, int64_t count) const;
+  /// Calls `visit(stretch, positions before it)` on those that make up a run of positions.
+  template <class Visit>
+  void for_each_stretch(int64_t begin, int64_t count, const Visit& visit) const;
   Grid grid() const { return {axes_.size() > 1 ? axes_[1].stride : 0, row().stride}; }
 
   std::vector<Axis> axes_;  // Innermost first.
