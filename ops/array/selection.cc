@@ -62,21 +62,46 @@ Array elements_at(const Array& vector, const Ints& places) {
   return result;
 }
 
+// Numbers each key by when it was first seen. `number_of(key)` is where that is kept, plus one.
+template <class Key, class NumberOf>
+void number_keys(std::span<const Key> keys, const NumberOf& number_of, int64_t* numbers,
+                 Ints& firsts) {
+  for (int64_t i = 0; i < std::ssize(keys); ++i) {
+    int64_t unfindable = 0;
+    int64_t& number = is_findable(keys[i]) ? number_of(keys[i]) : unfindable;
+    if (number == 0) {
+      firsts.push_back(i);
+      number = std::ssize(firsts);
+    }
+    numbers[i] = number - 1;
+  }
+}
+
 std::vector<Array> find_unique(const Array& x, DType index_dtype) {
   Ints firsts;
   Array which = Array::empty(int64, {x.size()});
   visit_keys(x.dtype(), [&]<class Key>(DType as) {
+    const Array converted = x.astype(as);
+    const std::span<const Key> keys = converted.span<Key>();
+    if constexpr (std::is_integral_v<Key>) {
+      // Clearing this many entries of a table takes about as long as hashing one key.
+      constexpr int64_t kEntriesPerKey = 16;
+      if (const uint64_t largest =
+              keys.empty()
+                  ? 0
+                  : std::ranges::max(keys, {}, [](Key key) { return static_cast<uint64_t>(key); });
+          largest < kEntriesPerKey * keys.size()) {
+        Array table = Array::zeros(int64, {static_cast<int64_t>(largest) + 1});
+        return number_keys(
+            keys, [seen = table.data<int64_t>()](Key key) -> int64_t& { return seen[key]; },
+            which.data<int64_t>(), firsts);
+      }
+    }
     // Growing costs more than filling, but a table too large for the caches costs more still.
     absl::flat_hash_map<Key, int64_t> seen;
-    seen.reserve(std::min<int64_t>(x.size(), 1 << 14));
-    const Array keys = x.astype(as);
-    const std::span<int64_t> places = which.span<int64_t>();
-    for (int64_t i = 0; const Key& key : keys.span<Key>()) {
-      const int64_t next = std::ssize(firsts);
-      places[i] = is_findable(key) ? seen.try_emplace(key, next).first->second : next;
-      if (places[i] == next) firsts.push_back(i);
-      ++i;
-    }
+    seen.reserve(std::min<int64_t>(x.size(), 1 << 15));
+    number_keys(
+        keys, [&](const Key& key) -> int64_t& { return seen[key]; }, which.data<int64_t>(), firsts);
   });
   return {elements_at(x, firsts), which.astype(index_dtype)};
 }

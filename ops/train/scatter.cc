@@ -14,12 +14,26 @@ namespace {
 constexpr int kIndicesInput = 1;
 constexpr int kUpdatesInput = 2;
 
+/// What optimizers do to narrow embeddings, whose rows aren't worth a call or a vector.
+Kernel add_to_short_rows(const IndexedRows& rows, float sign) {
+  return {[=](const KernelArgs& args) {
+    rows.for_each(args, [sign, size = rows.row_size(), table = args.state<float>(0),
+                         updates = args.in<float>(kUpdatesInput)](int64_t row, int64_t i) {
+      for (int64_t j = 0; j < size; ++j) table[row * size + j] += sign * updates[i * size + j];
+    });
+  }};
+}
+
 /// `formula` combines the old row with its update. Without one, the update replaces it.
 Kernel bind_scatter(const Binding& b, const std::string& formula) {
   const DType dtype = b.dtype(0);
   const IndexedRows rows(b, kIndicesInput);
   const size_t row_bytes = rows.row_size() * dtype.size();
   const bool is_scalar = b.shape(kUpdatesInput).rank() == 0;
+  if (dtype == float32 && !is_scalar && row_bytes < kAlignment &&
+      (formula == "Add" || formula == "Sub")) {
+    return add_to_short_rows(rows, formula == "Add" ? 1 : -1);
+  }
   return {[=, combine = kernels::formula_loop(formula, dtype)](const KernelArgs& args) {
             const std::byte* updates = args.in(kUpdatesInput);
             for (size_t at = 0; is_scalar && at < row_bytes; at += dtype.size()) {

@@ -36,7 +36,13 @@ std::vector<Step*> order_steps(Flow& flow, std::span<const int> updated_argument
   hasten_side_effects(flow, steps);
   std::vector<bool> is_late(flow.num_steps());
   for (const Value* next_value : std::span(flow.results()).last(updated_arguments.size())) {
-    const Step* step = next_value->producer;
+    // The first of the steps that make the value in the variable's own memory.
+    const Value* first = next_value;
+    while (first->producer != nullptr &&
+           first->index < std::ssize(first->producer->updated_inputs)) {
+      first = first->producer->inputs[first->producer->updated_inputs[first->index]];
+    }
+    const Step* step = first->producer;
     if (step == nullptr || step->def->has(kSideEffect)) continue;
     if (!step->def->has(kElementwise) && !step->def->works_in_place) continue;
     is_late[step->id] = std::ranges::any_of(
