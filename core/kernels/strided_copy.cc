@@ -215,8 +215,15 @@ StridedCopy::StridedCopy(const StridedView& from, const StridedView& to, size_t 
     : from_offset_(from.offset * static_cast<int64_t>(element_bytes)),
       to_offset_(to.offset * static_cast<int64_t>(element_bytes)),
       bytes_(from.dims.num_elements() * static_cast<int64_t>(element_bytes)) {
-  const auto element = static_cast<int64_t>(element_bytes);
+  auto element = static_cast<int64_t>(element_bytes);
   axes_ = merged_axes(from, to, element);
+  if (const Axis row = axes_.back(); row.from == element && row.to == element && row.size > 1 &&
+                                     (row.size * element == 4 || row.size * element == 8)) {
+    // A row as short as a number moves as one.
+    element *= row.size;
+    axes_.pop_back();
+    if (axes_.size() < 2) axes_.insert(axes_.begin(), Axis{1, 0, 0});
+  }
   const auto columns = axes_.end() - 1;
   const auto rows = axes_.end() - 2;
   const auto consecutive = std::ranges::find(axes_, element, &Axis::from);
@@ -233,7 +240,7 @@ StridedCopy::StridedCopy(const StridedView& from, const StridedView& to, size_t 
     std::iter_swap(rows - 1, rows);
     band_ = std::max<int64_t>(kBandBytes / std::max<int64_t>(std::abs(rows->to), 1), 16);
   }
-  plane_ = HWY_DYNAMIC_DISPATCH(choose_plane_loop)(*rows, *columns, element_bytes);
+  plane_ = HWY_DYNAMIC_DISPATCH(choose_plane_loop)(*rows, *columns, element);
 }
 
 int64_t StridedCopy::most_even_parts() const {

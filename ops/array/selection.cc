@@ -79,18 +79,18 @@ void number_keys(std::span<const Key> keys, const NumberOf& number_of, int64_t* 
 
 std::vector<Array> find_unique(const Array& x, DType index_dtype) {
   Ints firsts;
+  firsts.reserve(x.size());
   Array which = Array::empty(int64, {x.size()});
   visit_keys(x.dtype(), [&]<class Key>(DType as) {
     const Array converted = x.astype(as);
     const std::span<const Key> keys = converted.span<Key>();
     if constexpr (std::is_integral_v<Key>) {
       // Clearing this many entries of a table takes about as long as hashing one key.
-      constexpr int64_t kEntriesPerKey = 16;
-      if (const uint64_t largest =
-              keys.empty()
-                  ? 0
-                  : std::ranges::max(keys, {}, [](Key key) { return static_cast<uint64_t>(key); });
-          largest < kEntriesPerKey * keys.size()) {
+      constexpr int64_t kEntriesPerKey = 32;
+      constexpr int64_t kMostEntries = 1 << 22;
+      uint64_t largest = 0;  // Or, for a negative key, far too large.
+      for (const Key key : keys) largest = std::max<uint64_t>(largest, key);
+      if (largest < kEntriesPerKey * keys.size() && largest < kMostEntries) {
         Array table = Array::zeros(int64, {static_cast<int64_t>(largest) + 1});
         return number_keys(
             keys, [seen = table.data<int64_t>()](Key key) -> int64_t& { return seen[key]; },

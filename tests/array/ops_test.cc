@@ -204,6 +204,8 @@ TEST_CASE("picking by index") {
   check_close(values, {3.0, 0.0, NAN, NAN});
   check_close(places, {0, 1, 2, 0, 1, 3});
   check_close(unique(held({"b", "a", "b"})).values, {"b", "a"});
+  check_close(unique(held({7, 0, 7, 2})).indices, {0, 1, 0, 2});
+  check_close(unique(held({7, -1, 7, 900})).values, {7, -1, 900});
   const auto [kept, kept_places] = setdiff1d(held({4, 5, 6, 4}), {5});
   check_close(kept, {4, 6, 4});
   check_close(kept_places, {0, 2, 3});
