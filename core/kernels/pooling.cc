@@ -19,7 +19,7 @@ namespace {
 // The part of one window that lies inside the image. The template has its sizes if they are known.
 template <class T, int kRows = 0, int kColumns = 0>
 struct Patch {
-  HWY_INLINE int64_t size() const { return rows * columns; }
+  HWY_INLINE int64_t size() const { return (rows + rows_beyond) * columns; }
 
   // Calls `visit(offset, tap)` on each pixel from the `kSkipped`th on.
   template <int kSkipped = 0, class Visit>
@@ -49,6 +49,8 @@ struct Patch {
   int64_t columns = kColumns;
   int64_t first_tap = 0;
   int64_t taps_in_row = kColumns;
+  // In the image, but outside the band.
+  int64_t rows_beyond = 0;
 };
 
 // A vector's worth of neighbouring windows, of a few channels each, which lie a stride apart. It
@@ -117,6 +119,8 @@ HWY_INLINE void for_each_window(const PoolShape& shape, Range channels, const Vi
   for (int64_t image = 0; image < shape.images; ++image) {
     for (int64_t y = 0; y < rows.output; ++y) {
       const Range ys = taps_inside(rows, rows.position(y));
+      const int64_t rows_beyond =
+          std::min(ys.begin, shape.rows_above) + std::min(rows.size - ys.end, shape.rows_below);
       const int64_t row = (image * rows.input + rows.position(y) + ys.begin) * row_step;
       for (int64_t x = 0, count = 0; x < columns.output; x += count, output += count * depth) {
         const Range xs = taps_inside(columns, columns.position(x));
@@ -136,7 +140,7 @@ HWY_INLINE void for_each_window(const PoolShape& shape, Range channels, const Vi
         if (!visit_if_sized(Patch<T, 2, 2>()) && !visit_if_sized(Patch<T, 3, 3>()) &&
             !visit_if_sized(Patch<T, 1, 3>()) && !visit_if_sized(Patch<T, 3, 1>())) {
           visit_windows(Patch<T>{start, row_step, depth, ys.size(), xs.size(),
-                                 ys.begin * columns.size + xs.begin, columns.size},
+                                 ys.begin * columns.size + xs.begin, columns.size, rows_beyond},
                         output, count);
         }
       }

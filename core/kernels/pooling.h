@@ -18,6 +18,9 @@ struct PoolShape {
   int64_t images = 0;
   Window window;
   int64_t channels = 0;
+  /// If the input is a band of an image: the rows above it and below, which count towards a mean.
+  int64_t rows_above = 0;
+  int64_t rows_below = 0;
 };
 
 template <class T>

@@ -89,7 +89,8 @@ Attrs pool_attrs(const Backward& b) {
   return b.attrs().only({"ksize", "strides", "padding", "data_format"});
 }
 
-// What a thread has of a pool: some images, and where they start on either side of the window.
+// What a thread has of a pool: some images or a band of one, and where they start on either side of
+// the window.
 struct Share {
   PoolShape shape;
   int64_t input;
@@ -134,20 +135,39 @@ void run_average_gradient(const Share& share, const KernelArgs& args) {
 
 using Run = void (*)(const Share&, const KernelArgs&);
 
-Kernel bind_pool(const Binding& b, Run run) {
-  const PoolShape whole{b.shape(0)[0], window_in(b.attrs()), b.shape(0)[3]};
-  const int64_t grain = kElementsPerThread / whole.input_size();
-  return {[=](const KernelArgs& args) {
-    args.workers.for_ranges(whole.images, grain, [&](Range images, int) {
-      run({{images.size(), whole.window, whole.channels},
-           images.begin * whole.input_size(),
-           images.begin * whole.output_size()},
-          args);
-    });
-  }};
+enum Direction { kPools, kSpreads };
+
+// The rows `written` of a single image's result, and all that they depend on.
+Share band_of(PoolShape shape, Direction direction, Range written) {
+  kernels::WindowAxis& rows = shape.window.rows;
+  const Range inputs = direction == kPools ? rows.inputs_for(written) : written;
+  const Range outputs = direction == kPools ? written : rows.outputs_for(written);
+  shape.rows_above = inputs.begin;
+  shape.rows_below = rows.input - inputs.end;
+  rows = rows.crop(inputs, outputs);
+  return {shape, inputs.begin * shape.window.columns.input * shape.channels,
+          outputs.begin * shape.window.columns.output * shape.channels};
 }
 
-enum Direction { kPools, kSpreads };
+Kernel bind_pool(const Binding& b, Direction direction, Run run) {
+  const PoolShape whole{b.shape(0)[0], window_in(b.attrs()), b.shape(0)[3]};
+  const bool by_rows = whole.images == 1;
+  const int64_t pieces = by_rows ? b.output_shape()[1] : whole.images;
+  const int parts =
+      static_cast<int>(std::clamp<int64_t>(whole.images * whole.input_size() / kElementsPerThread,
+                                           1, std::min<int64_t>(b.threads(), pieces)));
+  std::vector<Share> shares(parts);
+  for (int part = 0; part < parts; ++part) {
+    const Range own = Range::share(pieces, part, parts);
+    shares[part] = by_rows ? band_of(whole, direction, own)
+                           : Share{{own.size(), whole.window, whole.channels},
+                                   own.begin * whole.input_size(),
+                                   own.begin * whole.output_size()};
+  }
+  return {[=](const KernelArgs& args) {
+    args.workers.run(parts, [&](int part) { run(shares[part], args); });
+  }};
+}
 
 // One of the planner's pool ops, whose attribute "window" says everything.
 OpDef pool_step(const char* name, Direction direction, Run floats, Run doubles) {
@@ -162,7 +182,9 @@ OpDef pool_step(const char* name, Direction direction, Run floats, Run doubles) 
             if (c.attr<bool>("winners", false)) c.output(c.dtype(0), shape);
           },
       .bind =
-          [=](const Binding& b) { return bind_pool(b, b.dtype(0) == float32 ? floats : doubles); },
+          [=](const Binding& b) {
+            return bind_pool(b, direction, b.dtype(0) == float32 ? floats : doubles);
+          },
       .splits = [](const Binding& b) { return std::vector{split_every_row(b)}; },
   };
 }
@@ -171,7 +193,8 @@ void add_pool_steps(OpTable& table) {
   OpDef max_pool = pool_step("_MaxPool", kPools, run_find_winners<float>, run_find_winners<double>);
   max_pool.bind = [with_winners = max_pool.bind](const Binding& b) {
     if (b.num_outputs() > 1) return with_winners(b);
-    return bind_pool(b, visit_numbers(b.dtype(0), []<class T>() -> Run { return run_max<T>; }));
+    return bind_pool(b, kPools,
+                     visit_numbers(b.dtype(0), []<class T>() -> Run { return run_max<T>; }));
   };
   max_pool.simplify = share_max_pool;
   table.add(std::move(max_pool));

@@ -10,6 +10,7 @@
 #include "sluice/ops/convolution.h"
 #include "sluice/ops/math.h"
 #include "sluice/ops/pooling.h"
+#include "sluice/session/session.h"
 #include "support/testing.h"
 
 namespace sluice::testing {
@@ -167,6 +168,23 @@ TEST_CASE("avg_pool is a sum over each window, divided by its pixels") {
       check_close(y, evaluate(expected));
       check_close(gradient_of(y, x, dy), evaluate(gradient_of(expected, x, dy)));
     });
+  }
+}
+
+TEST_CASE("threads share the rows of a single image's pool") {
+  const Tensor x = placeholder(float32, {1, 41, 50, 50});
+  const FeedDict feeds{{x, random_array(float32, x.shape())}};
+  for (const auto& [size, stride] : {std::pair{2, 2}, {3, 2}, {7, 1}, {2, 3}, {30, 30}}) {
+    for (const char* padding : {"SAME", "VALID"}) {
+      for (const Tensor& y :
+           {nn::max_pool(x, size, stride, padding), nn::avg_pool(x, size, stride, padding)}) {
+        const Tensor dx = gradients(y * y, x)[0];
+        for (const Tensor& result : {y, dx, gradients(dx * dx, x)[0]}) {
+          check_close(Session({.intra_op_parallelism_threads = 3}).run(result, feeds),
+                      Session({.intra_op_parallelism_threads = 1}).run(result, feeds));
+        }
+      }
+    }
   }
 }
 
