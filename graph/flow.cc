@@ -162,6 +162,7 @@ Value* Flow::constant(const Array& value) {
   }
   Value* added = add_value({.dtype = value.dtype(), .shape = value.shape()});
   added->value = value;
+  added->is_steady = true;
   return alike.emplace_back(added);
 }
 
@@ -247,8 +248,11 @@ Step& Flow::add_exactly(const OpDef& def, std::vector<Value*> inputs, Attrs attr
     sharing_->uses.add(step, i++);
     if (input->producer != nullptr) step.level = std::max(step.level, input->producer->level + 1);
   }
+  const bool is_steady = !def.has(kStateful | kSideEffect | kDataDependentShape) &&
+                         std::ranges::all_of(step.inputs, &Value::is_steady);
   for (const TensorInfo& info : outputs) {
     Value* output = add_value(info);
+    output->is_steady = is_steady;
     output->producer = &step;
     output->index = static_cast<int>(step.outputs.size());
     step.outputs.push_back(output);

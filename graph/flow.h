@@ -27,6 +27,9 @@ struct Value : TensorInfo {
   /// One entry for each use.
   std::vector<Step*> users;
   bool is_result = false;
+  /// Whether it depends only on constants and on variables that the flow leaves alone, so that it
+  /// can be kept from run to run.
+  bool is_steady = false;
 };
 
 /// One use of an op in a `Flow`. An op that updates variables has their next values as its outputs,

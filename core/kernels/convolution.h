@@ -68,6 +68,8 @@ struct Recipe {
   int64_t points = 0;
   /// The examples in a vector.
   int64_t group = 1;
+  /// For the direct method: whether the filter is read too seldom to be worth packing.
+  bool spares_packing = false;
   /// An estimate of the time, in vector multiply-adds.
   double cost = 0;
 };

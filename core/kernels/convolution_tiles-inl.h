@@ -121,7 +121,7 @@ class TiledConvolution final : public ConvolutionMethod<T> {
     // into too few sets of the second-level cache.
     constexpr int64_t kLargestInPlace = 512 * 1024;
     if (!shape.filter_is_transposed && shape.out_channels % kLanes == 0 &&
-        shape.filter_size() <= kLargestInPlace) {
+        (shape.filter_size() <= kLargestInPlace || recipe.spares_packing)) {
       panel_ = shape.out_channels;
     }
   }

@@ -29,7 +29,8 @@ ConvolutionSpec spec_of(const OpContext& c) { return kernels::simplest_form(decl
 // Recorded once the filter has been packed for it.
 Recipe recipe_in(const Attrs& attrs) {
   const auto& numbers = attrs.get<std::vector<int64_t>>("recipe");
-  return {static_cast<Recipe::Method>(numbers[0]), numbers[1], numbers[2], numbers[3]};
+  return {static_cast<Recipe::Method>(numbers[0]), numbers[1], numbers[2], numbers[3],
+          numbers[4] != 0};
 }
 
 void infer_convolution(Inference& c) {
@@ -89,9 +90,13 @@ template <class T>
 bool split_off_packing(Flow& flow, Step& step) {
   if (step.attrs.contains("recipe")) return false;
   const ConvolutionSpec spec = spec_of(flow.binding(step));
-  const Recipe recipe = kernels::convolution_recipes<T>(spec, flow.device().threads).front();
-  const Attrs attrs = step.attrs.with(
-      {{"recipe", std::vector<int64_t>{recipe.method, recipe.panel, recipe.points, recipe.group}}});
+  Recipe recipe = kernels::convolution_recipes<T>(spec, flow.device().threads).front();
+  constexpr int64_t kFewPixels = 128;
+  recipe.spares_packing = !step.inputs[1]->is_steady &&
+                          spec.shape.batch * spec.shape.window.output_pixels() <= kFewPixels;
+  const Attrs attrs =
+      step.attrs.with({{"recipe", std::vector<int64_t>{recipe.method, recipe.panel, recipe.points,
+                                                       recipe.group, recipe.spares_packing}}});
   std::vector<Value*> inputs = step.inputs;
   if (const int64_t size = kernels::plan_filter_packing<T>(spec.shape, recipe).size; size > 0) {
     inputs[1] = flow.add("_PackFilter", {inputs[1]},

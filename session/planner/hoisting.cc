@@ -19,12 +19,12 @@ bool may_hoist(const Step& step) {
 
 }  // namespace
 
-std::optional<Flow> hoist_weight_preparation(Flow& flow, const std::vector<bool>& is_variable) {
+std::optional<Flow> hoist_weight_preparation(Flow& flow) {
   Flow hoisted(flow.device());
   std::vector<Value*> copies(flow.num_values());
   for (const Value* argument : flow.arguments()) {
     Value* copy = hoisted.add_argument(argument->dtype, argument->shape);
-    if (is_variable[argument->index]) copies[argument->id] = copy;
+    if (argument->is_steady) copies[argument->id] = copy;
   }
   const auto is_hoisted = [&](const Value* value) { return copies[value->id] != nullptr; };
 

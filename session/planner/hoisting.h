@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <vector>
 
 #include "sluice/graph/flow.h"
 
@@ -10,6 +9,6 @@ namespace sluice {
 /// Moves the steps that need only variables and constants, such as packing a filter or folding a
 /// batch norm into it, to a flow of their own, which need not run again until a variable changes.
 /// That flow takes the same arguments, and `flow` takes its results as further ones.
-std::optional<Flow> hoist_weight_preparation(Flow& flow, const std::vector<bool>& is_variable);
+std::optional<Flow> hoist_weight_preparation(Flow& flow);
 
 }  // namespace sluice

@@ -114,6 +114,7 @@ class Tracer {
       return;
     }
     state = {kKnown, flow_.add_argument(argument.dtype(), argument.shape())};
+    state.value->is_steady = parameter.variable != nullptr && program_.is_read_only;
     if (parameter.is_keyed) state.value = flow_.constant(argument.copy());
   }
 

@@ -115,10 +115,7 @@ void Function::make_plans(Traced& traced, Specialization& made) const {
   Flow& flow = traced.flow;
   if (options.rewrites) rewrite(flow);
   if (options.rewrites && program_.is_read_only) {
-    std::vector<bool> is_variable;
-    for (const Program::Parameter& parameter : program_.parameters)
-      is_variable.push_back(parameter.variable != nullptr);
-    if (std::optional<Flow> hoisted = hoist_weight_preparation(flow, is_variable)) {
+    if (std::optional<Flow> hoisted = hoist_weight_preparation(flow)) {
       made.preparation = std::make_shared<Plan>(schedule(*hoisted, {}, options));
       for (const Value* result : hoisted->results())
         made.bytes += byte_size(result->dtype, result->shape);

@@ -152,6 +152,18 @@ TEST_CASE("convolutions to a few channels give the same results in wide pixels")
   }
 }
 
+TEST_CASE("a large filter on a few pixels is packed once, or not at all") {
+  const Tensor x = placeholder(float32, {1, 3, 3, 500});
+  const Variable kept(random_array(float32, {3, 3, 500, 128}, 1));
+  const Tensor fed = placeholder(float32, kept.shape());
+  Session session;
+  session.run(kept.initializer());
+  const FeedDict feeds{{x, random_array(float32, x.shape(), 2)}, {fed, session.run(kept)}};
+  const std::vector results{nn::conv2d(x, kept, 2, "SAME"), nn::conv2d(x, fed, 2, "SAME")};
+  check_close(session.run(results[0], feeds), session.run(results[1], feeds), 1e-4);
+  for (const Tensor& y : results) CHECK(session.profile({y}, feeds).size() == 1);
+}
+
 TEST_CASE("a convolution takes over the padding before it") {
   for (const int64_t stride : {1, 2}) {
     const Tensor x = placeholder(float32, {2, 6, 5, 3});
