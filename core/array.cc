@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "sluice/core/errors.h"
+#include "sluice/core/kernels/copy_bytes.h"
 #include "sluice/core/memory.h"
 
 namespace sluice {
@@ -88,7 +89,7 @@ Array Array::copy() const {
   if (!has_value()) return {};
   if (dtype_ == string) return own_strings(span<std::string_view>()).reshape(shape_);
   Array result = empty(dtype_, shape_);
-  std::memcpy(result.bytes(), bytes(), nbytes());
+  kernels::copy_bytes(result.bytes(), bytes(), nbytes());
   return result;
 }
 

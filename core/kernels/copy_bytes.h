@@ -14,10 +14,12 @@ void copy_both_ends(std::byte* to, const std::byte* from, int64_t bytes) {
   std::memcpy(to + bytes - N, from + bytes - N, N);
 }
 
+void copy_many_bytes(std::byte* to, const std::byte* from, int64_t bytes);
+
 /// `memcpy` for loops over rows, where a call would cost more than a short row does.
 [[gnu::always_inline]] inline void copy_bytes(std::byte* to, const std::byte* from, int64_t bytes) {
   if (bytes > 128) {
-    std::memcpy(to, from, bytes);
+    copy_many_bytes(to, from, bytes);
   } else if (bytes >= 64) {
     copy_both_ends<64>(to, from, bytes);
   } else if (bytes >= 32) {

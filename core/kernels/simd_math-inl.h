@@ -104,15 +104,14 @@ HWY_INLINE V polynomial(V x, double c0, Higher... higher) {
 inline constexpr int64_t kBatch = 64;
 
 /// Sets each `out[i]` to `element(i)`, which may read `out[i]`, in a way that compilers vectorise.
-template <class T, class Element>
-HWY_INLINE void generate(T* out, int64_t count, const Element& element) {
-  int64_t i = 0;
-  for (; i + kBatch <= count; i += kBatch) {
-    T batch[kBatch];
-    for (int64_t j = 0; j < kBatch; ++j) batch[j] = static_cast<T>(element(i + j));
+template <int64_t kSize = kBatch, class T, class Element>
+HWY_INLINE void generate(T* out, int64_t count, const Element& element, int64_t i = 0) {
+  for (; i + kSize <= count; i += kSize) {
+    T batch[kSize];
+    for (int64_t j = 0; j < kSize; ++j) batch[j] = static_cast<T>(element(i + j));
     std::memcpy(out + i, batch, sizeof(batch));
   }
-  for (; i < count; ++i) out[i] = static_cast<T>(element(i));
+  if constexpr (kSize > 1) generate<kSize / 8>(out, count, element, i);
 }
 
 /// Transposes a square of vectors. Each round moves one bit of the column's index to the row's.

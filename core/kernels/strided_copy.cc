@@ -230,7 +230,10 @@ StridedCopy::StridedCopy(const StridedView& from, const StridedView& to, size_t 
   if (consecutive == columns && columns->to == element) {
     *columns = {columns->size * element, 1, 1};
   }
-  if (consecutive < columns && columns->from != 0) {
+  // A plane smaller than this doesn't pay for its call.
+  constexpr int64_t kFewestInPlane = 128;
+  if (consecutive < columns && columns->from != 0 &&
+      consecutive->size * columns->size >= kFewestInPlane) {
     // A transpose: the plane is made of the axes along which each side is consecutive.
     std::rotate(consecutive, consecutive + 1, columns);
   } else if (axes_.size() > 2 && rows->size < 8 && rows[-1].size > rows->size) {

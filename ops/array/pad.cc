@@ -4,11 +4,12 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
+
 #include <ranges>
 #include <set>
 #include <utility>
 
+#include "sluice/core/kernels/copy_bytes.h"
 #include "sluice/ops/array/support.h"
 #include "sluice/ops/math.h"
 #include "sluice/ops/reductions.h"
@@ -222,7 +223,7 @@ Kernel bind_band_part(const Binding& c) {
       const int64_t begin = std::max<int64_t>(row % rows - lower, 0);
       const int64_t end = std::min(row % rows + upper + 1, columns);
       const int64_t at = (row * columns + begin) * bytes;
-      if (begin < end) std::memcpy(args.out() + at, args.in(0) + at, (end - begin) * bytes);
+      if (begin < end) kernels::copy_bytes(args.out() + at, args.in(0) + at, (end - begin) * bytes);
     }
   }};
 }

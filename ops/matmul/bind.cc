@@ -5,6 +5,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "sluice/core/kernels/copy_bytes.h"
 #include "sluice/core/kernels/gemm.h"
 #include "sluice/core/kernels/strided.h"
 #include "sluice/ops/matmul/product.h"
@@ -53,8 +54,8 @@ class TermStack {
   void push(const Gemm<T>& term) {
     if (sum_.k + term.k > kDepth) multiply(false);
     for (int64_t k = 0; k < term.k; ++k, ++sum_.k) {
-      std::copy_n(term.a.at(0, k), term.m, a_ + sum_.k * term.m);
-      std::copy_n(term.b.at(k, 0), term.n, b_ + sum_.k * term.n);
+      copy_row(term.a.at(0, k), term.m, a_ + sum_.k * term.m);
+      copy_row(term.b.at(k, 0), term.n, b_ + sum_.k * term.n);
     }
   }
 
@@ -64,6 +65,11 @@ class TermStack {
   }
 
  private:
+  static void copy_row(const T* from, int64_t count, T* to) {
+    kernels::copy_bytes(reinterpret_cast<std::byte*>(to), reinterpret_cast<const std::byte*>(from),
+                        count * sizeof(T));
+  }
+
   Gemm<T> sum_;
   T* b_;
   T* a_;

@@ -58,7 +58,11 @@ Kernel bind_integer_mean(const Binding& b) {
             void* const buffers[] = {dtype == int64 ? args.inputs[0] : wide, sums};
             sum.run({buffers, buffers + 1, sums + results, args.workers, args.run});
             visit_among<int32_t, int64_t, uint8_t>(dtype, [&]<class T>() {
-              for (int64_t i = 0; i < results; ++i) args.out<T>()[i] = sums[i] / count;
+              args.workers.for_ranges(results, rows_per_thread(1, 8),
+                                      [=, out = args.out<T>()](Range share, int) {
+                                        for (int64_t i = share.begin; i < share.end; ++i)
+                                          out[i] = sums[i] / count;
+                                      });
             });
           },
           (widened + results) * sizeof(int64_t) + sum.scratch_bytes};

@@ -1,9 +1,10 @@
 #include "sluice/session/planner/schedule.h"
 
 #include <algorithm>
-#include <cstring>
+
 #include <ranges>
 
+#include "sluice/core/kernels/copy_bytes.h"
 #include "sluice/core/memory.h"
 #include "sluice/session/planner/storage.h"
 #include "sluice/session/runtime/blame.h"
@@ -112,10 +113,10 @@ Kernel with_nan_check(Kernel kernel, const Step& step) {
 
 Kernel copy_kernel(size_t bytes) {
   return {[bytes](const KernelArgs& args) {
-    constexpr int64_t kBytesPerPart = 1 << 17;
-    args.workers.for_ranges(static_cast<int64_t>(bytes), kBytesPerPart, [&](Range range, int) {
-      std::memcpy(args.out() + range.begin, args.in(0) + range.begin, range.size());
-    });
+    args.workers.for_ranges(
+        static_cast<int64_t>(bytes), kernels::kCopyGrainBytes, [&](Range range, int) {
+          kernels::copy_bytes(args.out() + range.begin, args.in(0) + range.begin, range.size());
+        });
   }};
 }
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 
+#include "sluice/core/kernels/copy_bytes.h"
 #include "sluice/core/memory.h"
 
 namespace sluice {
@@ -109,9 +109,9 @@ class SlicedKernel {
     if (input.part != RowSplit::kColumns) return whole + rows.begin * input.row_bytes;
     const size_t column_bytes = input.row_bytes / input.lines;
     for (int64_t line = 0; line < input.lines; ++line) {
-      std::memcpy(memory + input.gathered + line * rows.size() * column_bytes,
-                  whole + (line * slicing_.rows + rows.begin) * column_bytes,
-                  rows.size() * column_bytes);
+      kernels::copy_bytes(memory + input.gathered + line * rows.size() * column_bytes,
+                          whole + (line * slicing_.rows + rows.begin) * column_bytes,
+                          rows.size() * column_bytes);
     }
     return memory + input.gathered;
   }

@@ -125,9 +125,12 @@ TEST_CASE("blocks are dealt into the batch as a padding and a transpose would") 
   }
 }
 
-TEST_CASE("many short rows are tiled") {
-  const Tensor x = counting({2000, 3});
-  check_close(tile(x, {1, 2}), evaluate(concat({x, x}, 1)));
+TEST_CASE("many rows are tiled and joined") {
+  const int64_t width = GENERATE(3, 301);
+  const Tensor x = counting({90'000 / width, width});
+  const Array expected = evaluate(gather(x, range(2 * width) % width, {.axis = 1}));
+  check_close(tile(x, {1, 2}), expected);
+  check_close(concat({x, x}, 1), expected);
 }
 
 TEST_CASE("cutting and joining") {
