@@ -4,6 +4,7 @@
 #include <functional>
 #include <limits>
 #include <numeric>
+#include <type_traits>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "sluice/core/kernels/reduce.cc"
@@ -128,9 +129,11 @@ void reduce_as(const Reduction& reduction, const void* elements, void* results) 
 }
 
 /// The order of integers doesn't matter, so the compiler is free to vectorise these loops.
-template <class T, class Combine>
+/// `on_vectors` is `combine` for the folds that Highway has.
+template <class T, class Combine, class OnVectors = std::nullptr_t>
 HWY_NOINLINE HWY_FLATTEN void reduce_plainly(const Reduction& reduction, const void* elements,
-                                             void* results, T identity, Combine combine) {
+                                             void* results, T identity, Combine combine,
+                                             OnVectors on_vectors = {}) {
   const T* in = static_cast<const T*>(elements);
   T* out = static_cast<T*>(results);
   const int64_t length = reduction.sizes.length;
@@ -151,6 +154,22 @@ HWY_NOINLINE HWY_FLATTEN void reduce_plainly(const Reduction& reduction, const v
       continue;
     }
     std::fill_n(out, inner, identity);
+    if constexpr (!std::is_null_pointer_v<OnVectors> && sizeof(T) >= 4) {
+      // Narrow totals stay in a register for a batch of rows.
+      if (inner < simd::kBatch) {
+        for (int64_t first = 0; first < length; first += simd::kBatch) {
+          const int64_t steps = std::min(simd::kBatch, length - first);
+          for_each_vector<T>({0, inner}, [&](int64_t column, auto lanes) HWY_ATTR {
+            auto totals = first == 0 ? broadcast(identity) : lanes.load(out + column);
+            for (int64_t step = 0; step < steps; ++step)
+              totals = on_vectors(totals, lanes.load(in + step * reduction.stride + column));
+            lanes.store(totals, out + column);
+          });
+          in += steps * reduction.stride;
+        }
+        continue;
+      }
+    }
     for (int64_t step = 0; step < length; ++step, in += reduction.stride) {
       simd::generate(out, inner, [=](int64_t i) HWY_ATTR { return combine(out[i], in[i]); });
     }
@@ -164,18 +183,22 @@ void reduce_integers(const Reduction& reduction, const void* in, void* out,
   using Wrapping = std::make_unsigned_t<T>;
   switch (reduction.fold) {
     case Fold::kSum:
-      return reduce_plainly<Wrapping>(reduction, in, out, 0, std::plus<Wrapping>());
+      return reduce_plainly<Wrapping>(reduction, in, out, 0, std::plus<Wrapping>(),
+                                      [](auto a, auto b) HWY_ATTR { return hn::Add(a, b); });
     case Fold::kSumOfSquares:
       return reduce_plainly<Wrapping>(
           reduction, in, out, 0, [](Wrapping total, Wrapping x) HWY_ATTR { return total + x * x; });
     case Fold::kProduct:
       return reduce_plainly<Wrapping>(reduction, in, out, 1, std::multiplies<Wrapping>());
     case Fold::kMax:
-      return reduce_plainly<T>(reduction, in, out, std::numeric_limits<T>::min(),
-                               [](T a, T b) HWY_ATTR { return a < b ? b : a; });
+      return reduce_plainly<T>(
+          reduction, in, out, std::numeric_limits<T>::min(),
+          [](T a, T b) HWY_ATTR { return a < b ? b : a; },
+          [](auto a, auto b) HWY_ATTR { return hn::Max(a, b); });
     case Fold::kMin:
-      return reduce_plainly<T>(reduction, in, out, highest,
-                               [](T a, T b) HWY_ATTR { return b < a ? b : a; });
+      return reduce_plainly<T>(
+          reduction, in, out, highest, [](T a, T b) HWY_ATTR { return b < a ? b : a; },
+          [](auto a, auto b) HWY_ATTR { return hn::Min(a, b); });
   }
 }
 

@@ -211,6 +211,22 @@ TEST_CASE("integer folds, scans and searches agree with plain loops along each a
   });
 }
 
+TEST_CASE("short rows and narrow columns are folded, however many there are") {
+  const tf::DType dtype = GENERATE(tf::float32, tf::float64, tf::int32, tf::int64);
+  for (const int64_t width : {2, 3, 4, 5, 8, 9, 16, 17, 40, 128}) {
+    const Array x = random_array(tf::float32, {2, 75, width}, 1, -40, 40).astype(tf::int32);
+    INFO(width);
+    on_each_instruction_set([&] {
+      for (const int axis : {1, 2}) {
+        check_close(evaluate(tf::reduce_sum(x.astype(dtype), axis, true)),
+                    reduce_plainly(kReducers[0], x, {axis}), 0);
+        check_close(evaluate(tf::reduce_max(x.astype(dtype), axis, true)),
+                    reduce_plainly(kReducers[2], x, {axis}), 0);
+      }
+    });
+  }
+}
+
 TEST_CASE("a search finds the first extreme or NaN in tables of any proportions") {
   const tf::DType dtype = GENERATE(tf::float32, tf::float64, tf::int32, tf::uint8);
   for (const tf::Shape& shape : std::vector<tf::Shape>{
