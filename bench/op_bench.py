@@ -25,7 +25,9 @@ os.environ.update(TF_ENABLE_ONEDNN_OPTS="1", TF_CPP_MIN_LOG_LEVEL="3")
 import tensorflow.compat.v1 as tf  # noqa: E402
 
 from backends.with_tensorflow import configure, export, session_step  # noqa: E402
-from op_cases import FAMILIES, Case, Inputs  # noqa: E402
+from op_cases import FAMILIES  # noqa: E402
+from op_inputs import Case, Inputs  # noqa: E402
+from op_random_cases import random_cases  # noqa: E402
 
 SIZES = ("small", "large")
 # A new process takes about this many steps until its results stop landing on fresh pages.
@@ -108,6 +110,8 @@ def measure(
 def run_cases(args: argparse.Namespace, seen_ops: Set[str], failures: List[str]) -> List[Timing]:
     timings = []
     cases = [(family, *each) for family, make in FAMILIES.items() for each in make()]
+    if args.random is not None:
+        cases = [("random", *each) for each in random_cases(args.random)]
     for family, name, case in cases:
         if not re.search(args.only, f"{family}/{name}"):
             continue
@@ -151,8 +155,14 @@ def main() -> None:
     add_common_flags(parser, seconds=0.03)
     add("--sizes", nargs="+", choices=SIZES, default=SIZES)
     add("--check", action="store_true", help="also compare the results with TensorFlow's")
+    add(
+        "--random", type=int, metavar="SEED", help="time common ops on large, random shapes instead"
+    )
     args = parser.parse_args()
+    if args.random is not None:
+        args.sizes = ["large"]
     configure("plain")
+    tf.disable_control_flow_v2()
 
     seen_ops: Set[str] = set()
     failures: List[str] = []
@@ -160,7 +170,7 @@ def main() -> None:
     if not timings and not failures:
         parser.error(f"no case matches '{args.only}'")
     summarize(timings)
-    if not args.only:
+    if not args.only and args.random is None:
         listed = re.findall(r"^\| (\w+) \|", output_of([args.sluice, "ops"]), re.MULTILINE)
         print("\nIn no case:", ", ".join(op for op in listed[1:] if op not in seen_ops))
     if args.csv:
