@@ -327,10 +327,11 @@ HWY_INLINE Lanes<float> rsqrt(Lanes<float> x) {
 
 template <class T>
 HWY_INLINE Lanes<T> fmod(Lanes<T> x, Lanes<T> y) {
-  // Below this, the quotient's whole part is at most one too large, and a fused multiply-add gives
-  // the exact remainder.
-  const Truths<T> is_exact =
-      abs(x) * std::numeric_limits<T>::epsilon() < abs(y) && abs(y) < simd::kInfinity;
+  // Within these bounds the quotient's whole part is at most one too large, and a fused
+  // multiply-add gives the exact remainder, which is no denormal that a run would flush.
+  using Limits = std::numeric_limits<T>;
+  const Truths<T> is_exact = abs(x) * Limits::epsilon() < abs(y) && abs(y) < simd::kInfinity &&
+                             abs(y) > Limits::min() / Limits::epsilon();
   if (HWY_NATIVE_FMA && is_exact.all()) {
     const Lanes<T> rest = hn::NegMulAdd(floor(abs(x / y)).v, abs(y).v, abs(x).v);
     return with_sign_of(x, pick(rest < 0, rest + abs(y), rest));

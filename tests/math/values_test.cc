@@ -201,7 +201,7 @@ TEST_CASE("powers, remainders and angles are right for operands of any size") {
   }
 }
 
-TEST_CASE("remainders of float64 are exact, whatever the quotient's size") {
+TEST_CASE("remainders are exact, whatever the operands' sizes") {
   const Array y = random_array(tf::float64, {640}, 1, -9, 9);
   std::vector<double> x = y.to_vector<double>();
   std::vector<double> expected = x;
@@ -211,6 +211,12 @@ TEST_CASE("remainders of float64 are exact, whatever the quotient's size") {
     expected[i] = std::fmod(x[i], expected[i]);
   }
   on_each_instruction_set([&] { CHECK(count_wrong(run("Mod", {x, y}), expected, 0) == 0); });
+
+  // Here the rounded quotient overshoots by a denormal, which a run flushes.
+  const auto tiny = tf::placeholder(tf::float32);
+  const Array rests =
+      evaluate(tf::mod(tiny, 1.09894827e-33F), {{tiny, std::vector(64, 3.2968447e-33F)}});
+  CHECK(rests[0].item<float>() == std::fmod(3.2968447e-33F, 1.09894827e-33F));
 }
 
 TEST_CASE("sines stay accurate near multiples of a right angle, however many") {
