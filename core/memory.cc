@@ -31,7 +31,7 @@ void* allocate_aligned(size_t alignment, size_t bytes) {
 // run would then wait for that to clear its results' pages.
 //
 // Any of the latest blocks are kept, up to `kSpareBytes`. Beyond that, only sizes that were asked
-// for again are, and they make way for new blocks, so that they don't raise the program's peak.
+// for again are, and they make way for new blocks, so that large arrays peak no higher for them.
 class LargeBlocks {
  public:
   struct Block {
@@ -69,11 +69,11 @@ class LargeBlocks {
   }
 
   void give_back(const Block& block) {
-    // This lets the system take the pages if it runs short, for a sixth of the time of a fill.
-    if (block.recurs && block.size > kReclaimableFrom) madvise(block.data, block.size, MADV_FREE);
     const std::lock_guard lock(mutex_);
     if (!block.recurs && block.size > kSpareBytes) return release(block);
     keep_at_most(block.recurs ? SIZE_MAX : std::max(kept_bytes(), kSpareBytes) - block.size);
+    // This lets the system take the pages if it runs short, for a sixth of the time of a fill.
+    if (kept_bytes() + block.size > kReclaimableFrom) madvise(block.data, block.size, MADV_FREE);
     kept_.insert(kept_.begin(), block);
   }
 
