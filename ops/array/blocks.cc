@@ -112,9 +112,9 @@ struct Deal {
     const StridedView dense_image = StridedView::dense(image_shape);
     const StridedView dense_dealt = StridedView::dense(dealt_shape);
     const auto add_axis = [&](int64_t size, int64_t in_image, int64_t in_dealt) {
-      image.strides[image.dims.rank()] = in_image;
-      dealt.strides[image.dims.rank()] = in_dealt;
       image.dims.push_back(size);
+      image.strides[image.dims.rank() - 1] = in_image;
+      dealt.strides[image.dims.rank() - 1] = in_dealt;
     };
     add_axis(image_shape[0], dense_image.strides[0], dense_dealt.strides[0]);
     int64_t batches = dealt_shape[0];
