@@ -55,6 +55,7 @@ class BlockRunner {
 
   size_t scratch_bytes() const { return part_bytes_ * parts_; }
 
+  /// An output may be an input only where `BlockProgram::may_overwrite` says so.
   void run(void* const* inputs, void* const* outputs, std::byte* scratch, Workers& workers) const;
 
  private:

@@ -108,12 +108,11 @@ HWY_INLINE std::array<int64_t, kWide> search_by_blocks(const T* in, int64_t leng
   return places;
 }
 
-template <Fold kFold, class T>
-HWY_NOINLINE HWY_FLATTEN void search_as(const Search& search, const void* elements, void* out) {
-  const auto [outer, length, inner] = search.sizes;
-  const int64_t stride = search.stride;
-  const auto put = [out, is_wide = search.index_type == int64](int64_t at, const auto& places,
-                                                               int64_t count) HWY_ATTR {
+/// Where the places go.
+struct Results {
+  template <size_t kCount>
+  HWY_INLINE void put(int64_t at, const std::array<int64_t, kCount>& places,
+                      int64_t count = kCount) const {
     for (int64_t j = 0; j < count; ++j) {
       if (is_wide) {
         static_cast<int64_t*>(out)[at + j] = places[j];
@@ -121,35 +120,56 @@ HWY_NOINLINE HWY_FLATTEN void search_as(const Search& search, const void* elemen
         static_cast<int32_t*>(out)[at + j] = static_cast<int32_t>(places[j]);
       }
     }
-  };
+  }
+
+  void* out;
+  bool is_wide;
+};
+
+template <Fold kFold, class T>
+HWY_INLINE void search_rows(const T* in, int64_t rows, int64_t length, Results results) {
+  // Rows up to this long are searched side by side, and longer ones a vector at a time.
+  constexpr int64_t kShort = std::is_integral_v<T> ? fold::kLanes<T> : 4;
+  int64_t row = 0;
+  for (; length <= kShort && row + kWide <= rows; row += kWide) {
+    results.put(row, search_columns<kFold, kWide>(in + row * length, length, 1, length));
+  }
+  for (; row < rows; ++row) {
+    const T* elements = in + row * length;
+    results.put(row, length <= kShort ? search_columns<kFold, 1>(elements, length, 1)
+                                      : std::array{search_row<kFold>(elements, length)});
+  }
+}
+
+/// Takes the widest groups of columns that fit. The last steps back, and searches some twice.
+template <Fold kFold, int kColumns, class T>
+HWY_INLINE void search_table(const Search& search, const T* table, int64_t at, Results results) {
+  const int64_t width = search.sizes.inner;
+  if constexpr (kColumns > 1) {
+    if (width < kColumns)
+      return search_table < kFold, kColumns == kWide ? kWide / 4 : 1 > (search, table, at, results);
+  }
+  for (int64_t next = 0; next < width; next += kColumns) {
+    const int64_t column = std::min(next, width - kColumns);
+    results.put(at + column, search_columns<kFold, kColumns>(table + column, search.sizes.length,
+                                                             search.stride));
+  }
+}
+
+template <Fold kFold, class T>
+HWY_NOINLINE HWY_FLATTEN void search_as(const Search& search, const void* elements, void* out) {
+  const auto [outer, length, inner] = search.sizes;
   const T* in = static_cast<const T*>(elements);
-  int64_t i = 0;
-  if (stride == 1 && length > (std::is_integral_v<T> ? fold::kLanes<T> : 4)) {
-    for (; i < outer; ++i) put(i, std::array{search_row<kFold>(in + i * length, length)}, 1);
-  }
-  for (; stride == 1 && i + kWide <= outer; i += kWide) {
-    put(i, search_columns<kFold, kWide>(in + i * length, length, 1, length), kWide);
-  }
-  for (; i < outer; ++i) {
-    const T* table = in + i * length * stride;
-    if (stride == inner && inner < kWide && length > 4 * kBlockRows) {
-      put(i * stride, search_by_blocks<kFold>(table, length, inner), inner);
-      continue;
-    }
-    // The last group of columns steps back to fit, and searches some twice.
-    const auto search_in_groups = [&, length = length, inner = inner]<int kColumns>() HWY_ATTR {
-      for (int64_t next = 0; next < inner; next += kColumns) {
-        const int64_t column = std::min(next, inner - kColumns);
-        put(i * stride + column, search_columns<kFold, kColumns>(table + column, length, stride),
-            kColumns);
-      }
-    };
-    if (inner >= kWide) {
-      search_in_groups.template operator()<kWide>();
-    } else if (inner >= kWide / 4) {
-      search_in_groups.template operator()<kWide / 4>();
+  const Results results{out, search.index_type == int64};
+  if (search.stride == 1) return search_rows<kFold>(in, outer, length, results);
+  const bool is_long_and_narrow =
+      search.stride == inner && inner < kWide && length > 4 * kBlockRows;
+  for (int64_t i = 0; i < outer; ++i) {
+    const T* table = in + i * length * search.stride;
+    if (is_long_and_narrow) {
+      results.put(i * search.stride, search_by_blocks<kFold>(table, length, inner), inner);
     } else {
-      search_in_groups.template operator()<1>();
+      search_table<kFold, kWide>(search, table, i * search.stride, results);
     }
   }
 }

@@ -97,7 +97,9 @@ HWY_INLINE void for_each_window(const PoolShape& shape, Range channels, const Vi
   const auto visit_windows = [&](auto patch, int64_t output, int64_t count) HWY_ATTR {
     Range run = channels;
     if (has_all_channels && columns.stride == 1) {
-      run.end *= std::exchange(count, 1);
+      // Adjacent windows are like one with all their channels.
+      run.end = count * depth;
+      count = 1;
     } else if constexpr (kMaySpace) {
       for (; spaced > 1 && count > 0;
            count -= spaced, output += spaced * depth, patch.start += spaced * window_step) {

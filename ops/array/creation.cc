@@ -147,14 +147,14 @@ Kernel bind_one_hot(const Binding& c) {
       const int64_t grain = kernels::kCopyGrainBytes / (depth * inner * bytes);
       args.workers.for_ranges(outer, grain, [=](Range rows, int) {
         kernels::with_row_bytes(bytes, [=](auto size) {
-          for (int64_t at = rows.begin * inner, corner = at * depth, i = 0; at < rows.end * inner;
-               ++at) {
-            const int64_t hot = indices[at];
+          const auto turn_on = [=](int64_t row, int64_t i) {
+            const int64_t hot = indices[row * inner + i];
             if (hot >= 0 && hot < depth)
-              kernels::copy_bytes(out + (corner + hot * inner + i) * size, on, size);
-            if (++i < inner) continue;
-            i = 0;
-            corner += depth * inner;
+              kernels::copy_bytes(out + ((row * depth + hot) * inner + i) * size, on, size);
+          };
+          for (int64_t row = rows.begin; row < rows.end; ++row) {
+            turn_on(row, 0);  // Usually the only one.
+            for (int64_t i = 1; i < inner; ++i) turn_on(row, i);
           }
         });
       });

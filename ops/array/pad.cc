@@ -4,10 +4,8 @@
 
 #include <algorithm>
 #include <array>
-
 #include <ranges>
 #include <set>
-#include <utility>
 
 #include "sluice/core/kernels/copy_bytes.h"
 #include "sluice/ops/array/support.h"
@@ -166,6 +164,13 @@ void lower_mirror_pad(Flow& flow, Step& step) {
   replace_output(flow, step, x);
 }
 
+struct Border {
+  // The unpadded elements that it mirrors.
+  Range onto;
+  // Where it ends among the padded ones.
+  int64_t end;
+};
+
 // Folds each border back onto the elements that it mirrored.
 void lower_mirror_pad_grad(Flow& flow, Step& step) {
   const Ints paddings = constant_ints(step, 1);
@@ -175,10 +180,9 @@ void lower_mirror_pad_grad(Flow& flow, Step& step) {
     const int64_t before = paddings[2 * axis];
     const int64_t after = paddings[2 * axis + 1];
     const int64_t size = step.output()->shape[axis];
-    // Each border lands on some elements, of which the first takes the border's last.
-    const std::array<std::pair<Range, int64_t>, 2> borders{
-        {{{skipped, skipped + before}, before},
-         {{size - skipped - after, size - skipped}, before + size + after}}};
+    const std::array borders{
+        Border{{skipped, skipped + before}, before},
+        Border{{size - skipped - after, size - skipped}, before + size + after}};
     std::set<int64_t> cuts{0, size};
     for (const auto& [onto, end] : borders) {
       if (onto.size() > 0) cuts.insert({onto.begin, onto.end});

@@ -17,7 +17,8 @@ using array_ops::add_pad;
 using array_ops::add_slice;
 using kernels::ConvolutionShape;
 
-// The costs are estimates, and the added zeros spread a NaN to more pixels.
+// The costs are estimates, and the added zeros make NaN of more pixels near one, or near an
+// infinity.
 constexpr double kLeastGain = 1.5;
 
 struct Widened {

@@ -137,10 +137,11 @@ Kernel bind_parts(const Binding& b) {
 class BatchOffsets {
  public:
   BatchOffsets(const Shape& operand, const Shape& result) : batch_(result.slice(0, -2)) {
-    if (operand.slice(0, -2) == batch_) batch_ = {batch_.num_elements()};
-    Shape padded = batch_.rank() == 1
-                       ? Shape{operand.slice(0, -2).num_elements(), operand[-2], operand[-1]}
-                       : operand;
+    Shape padded = operand;
+    if (operand.slice(0, -2) == batch_) {
+      batch_ = {batch_.num_elements()};
+      padded = batch_.concatenate(operand.slice(-2));
+    }
     while (padded.rank() < batch_.rank() + 2) padded.insert(0, 1);
     strides_ = kernels::StridedView::dense(padded).strides;
     for (int axis = 0; axis < batch_.rank(); ++axis) {

@@ -1,7 +1,6 @@
 #include "sluice/session/planner/schedule.h"
 
 #include <algorithm>
-
 #include <ranges>
 
 #include "sluice/core/kernels/copy_bytes.h"
