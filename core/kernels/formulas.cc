@@ -88,7 +88,7 @@ struct Division {
   HWY_INLINE T rest() const {
     return static_cast<T>(static_cast<Wrapping>(x) - static_cast<Wrapping>(quotient) * y);
   }
-  HWY_INLINE bool rounded_up() const { return (rest() != 0) & ((rest() ^ y) < 0); }
+  HWY_INLINE bool rounded_up() const { return int{rest() != 0} & int{(rest() ^ y) < 0}; }
 
   T x;
   T y;
@@ -111,7 +111,9 @@ HWY_FLATTEN void dividing_loop(const void* const* operands, void* out, int64_t c
     Wrapping misfits = count - first < simd::kBatch;
     if (misfits == 0) {
       for (int64_t i = 0; i < simd::kBatch; ++i) {
-        misfits |= (y[i] == 0) | (max(x[i], y[i]) > kLargest) | (min(x[i], y[i]) < -kLargest);
+        misfits |= y[i] == 0;
+        misfits |= max(x[i], y[i]) > kLargest;
+        misfits |= min(x[i], y[i]) < -kLargest;
       }
     }
     if (misfits == 0) {
