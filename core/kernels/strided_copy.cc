@@ -2,183 +2,14 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
+#include <optional>
 
-#include "sluice/core/kernels/copy_bytes.h"
 #include "sluice/core/workers.h"
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "sluice/core/kernels/strided_copy.cc"
-#include <hwy/foreach_target.h>
-#include <hwy/highway.h>
-
-#include "sluice/core/kernels/vectors-inl.h"
-
-HWY_BEFORE_NAMESPACE();
-namespace sluice::kernels::HWY_NAMESPACE {
-namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
-using Axis = StridedCopy::Axis;
-
-// The columns are single bytes, consecutive on both sides.
-void copy_rows(const std::byte* from, std::byte* to, Axis rows, Axis columns) {
-  for (int64_t row = 0; row < rows.size; ++row) {
-    copy_bytes(to + row * rows.to, from + row * rows.from, columns.size);
-  }
-}
-
-template <size_t kBytes>
-HWY_FLATTEN void copy_elements(const std::byte* from, std::byte* to, Axis rows, Axis columns) {
-  const auto copy = [=](int64_t width) HWY_ATTR {
-    for (int64_t row = 0; row < rows.size; ++row) {
-#pragma GCC unroll 4
-      for (int64_t column = 0; column < width; ++column) {
-        std::memcpy(to + row * rows.to + column * columns.to,
-                    from + row * rows.from + column * columns.from, kBytes);
-      }
-    }
-  };
-  // Rows this short are too little work to pay for a loop.
-  constexpr int kFewColumns = 4;
-  if (columns.size > kFewColumns) return copy(columns.size);
-  with_constant<kFewColumns>(columns.size, [&]<int kWidth>() HWY_ATTR { copy(kWidth); });
-}
-
-// Every `kStep`th element of the size of `T`, as in one of a few channels.
-template <class T, int kStep>
-void thin_rows(const std::byte* from, std::byte* to, Axis rows, Axis columns) {
-  const hn::ScalableTag<T> d;
-  // A vector's loads reach up to the next element, so the last one is left to the plain loop.
-  const int64_t in_vectors = (columns.size - 1) / kTileLanes<T> * kTileLanes<T>;
-  for (int64_t row = 0; row < rows.size; ++row, from += rows.from, to += rows.to) {
-    for (int64_t column = 0; column < in_vectors; column += kTileLanes<T>) {
-      const T* at = reinterpret_cast<const T*>(from) + column * kStep;
-      VectorOf<T> v[4];
-      if constexpr (kStep == 2) hn::LoadInterleaved2(d, at, v[0], v[1]);
-      if constexpr (kStep == 3) hn::LoadInterleaved3(d, at, v[0], v[1], v[2]);
-      if constexpr (kStep == 4) hn::LoadInterleaved4(d, at, v[0], v[1], v[2], v[3]);
-      hn::StoreU(v[0], d, reinterpret_cast<T*>(to) + column);
-    }
-    for (int64_t column = in_vectors; column < columns.size; ++column) {
-      std::memcpy(to + column * sizeof(T), from + column * columns.from, sizeof(T));
-    }
-  }
-}
-
-// Each row repeats one element.
-template <size_t kBytes>
-void fill_rows(const std::byte* from, std::byte* to, Axis rows, Axis columns) {
-  constexpr int64_t kLine = 64;
-  const int64_t bytes = columns.size * kBytes;
-  for (int64_t row = 0; row < rows.size; ++row, from += rows.from, to += rows.to) {
-    std::array<std::byte, kLine> line;
-    for (int64_t at = 0; at < kLine; at += kBytes) std::memcpy(&line[at], from, kBytes);
-    int64_t done = 0;
-    for (; done + kLine <= bytes; done += kLine) std::memcpy(to + done, line.data(), kLine);
-    copy_bytes(to + done, line.data(), bytes & (kLine - 1));
-  }
-}
-
-// Elements of the size of `T`, consecutive on both sides but in opposite orders.
-template <class T>
-void reverse_rows(const std::byte* from, std::byte* to, Axis rows, Axis columns) {
-  const hn::ScalableTag<T> d;
-  constexpr int64_t kLanes = kTileLanes<T>;
-  if (columns.size < kLanes) return copy_elements<sizeof(T)>(from, to, rows, columns);
-  for (int64_t row = 0; row < rows.size; ++row, from += rows.from, to += rows.to) {
-    for (int64_t c = 0; c < columns.size; c += kLanes) {
-      const int64_t column = std::min(c, columns.size - kLanes);
-      const auto backwards = hn::LoadU(d, reinterpret_cast<const T*>(from) - column - kLanes + 1);
-      hn::StoreU(hn::Reverse(d, backwards), d, reinterpret_cast<T*>(to) + column);
-    }
-  }
-}
-
-template <class T, size_t kSide>
-HWY_INLINE void copy_transposed(const std::byte* from, int64_t from_stride, std::byte* to,
-                                int64_t to_stride) {
-  const hn::FixedTag<T, kSide> d;
-  hn::Vec<decltype(d)> lines[kSide];
-#pragma GCC unroll 16
-  for (size_t i = 0; i < kSide; ++i, from += from_stride) {
-    lines[i] = hn::LoadU(d, reinterpret_cast<const T*>(from));
-  }
-  simd::transpose_square(d, lines);
-#pragma GCC unroll 16
-  for (size_t i = 0; i < kSide; ++i, to += to_stride) {
-    hn::StoreU(lines[i], d, reinterpret_cast<T*>(to));
-  }
-}
-
-// Elements of the size of `T`, consecutive along the source's rows and the destination's columns.
-template <class T, size_t kLanes>
-void transpose_plane(const std::byte* from, std::byte* to, Axis rows, Axis columns) {
-  constexpr int64_t kSide = kLanes;
-  constexpr int64_t kBytes = sizeof(T);
-  if (std::min(rows.size, columns.size) < kSide) {
-    if constexpr (kSide > 4) {
-      transpose_plane<T, kLanes / 2>(from, to, rows, columns);
-    } else {
-      if (columns.size < rows.size) std::swap(rows, columns);
-      copy_elements<kBytes>(from, to, rows, columns);
-    }
-    return;
-  }
-  // A band of columns at a time, so that few source pages are in use at once.
-  constexpr int64_t kBand = 64;
-  for (int64_t band = 0; band < columns.size; band += kBand) {
-    for (int64_t r = 0; r < rows.size; r += kSide) {
-      for (int64_t c = band; c < std::min(band + kBand, columns.size); c += kSide) {
-        // The last square of each axis steps back to fit, and copies some elements twice.
-        const int64_t row = std::min(r, rows.size - kSide);
-        const int64_t column = std::min(c, columns.size - kSide);
-        copy_transposed<T, kLanes>(from + row * kBytes + column * columns.from, columns.from,
-                                   to + row * rows.to + column * kBytes, rows.to);
-      }
-    }
-  }
-}
-
-template <size_t kBytes>
-StridedCopy::PlaneLoop element_loop(Axis rows, Axis columns) {
-  if (columns.to != kBytes) return copy_elements<kBytes>;
-  if (columns.from == 0 && columns.size >= 8) return fill_rows<kBytes>;
-  if (kBytes == 1 && rows.from == 1) return transpose_plane<uint8_t, 16>;
-  if constexpr (kBytes == 4 || kBytes == 8) {
-    using T = std::conditional_t<kBytes == 4, float, double>;
-    if (columns.from == -int64_t{kBytes}) return reverse_rows<T>;
-    if (columns.size > 2 * kTileLanes<T>) {
-      if (columns.from == 2 * kBytes) return thin_rows<T, 2>;
-      if (columns.from == 3 * kBytes) return thin_rows<T, 3>;
-      if (columns.from == 4 * kBytes) return thin_rows<T, 4>;
-    }
-    if (rows.from == kBytes) return transpose_plane<T, HWY_LANES(T)>;
-  }
-  return copy_elements<kBytes>;
-}
-
-}  // namespace
-
-StridedCopy::PlaneLoop choose_plane_loop(Axis rows, Axis columns, size_t element_bytes) {
-  if (columns.from == 1 && columns.to == 1) return copy_rows;
-  if (element_bytes == 1) return element_loop<1>(rows, columns);
-  if (element_bytes == 4) return element_loop<4>(rows, columns);
-  if (element_bytes == 8) return element_loop<8>(rows, columns);
-  return element_loop<16>(rows, columns);
-}
-
-}  // namespace sluice::kernels::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
 namespace sluice::kernels {
-
-HWY_EXPORT(choose_plane_loop);
-
 namespace {
 
-using Axis = StridedCopy::Axis;
+using Axis = CopyAxis;
 
 // The fewest axes that make the same walk, and at least two.
 std::vector<Axis> merged_axes(const StridedView& from, const StridedView& to, int64_t element) {
@@ -200,13 +31,51 @@ std::vector<Axis> merged_axes(const StridedView& from, const StridedView& to, in
 // With this many steps of an axis in each part, one more makes little difference.
 constexpr int64_t kEvenSteps = 8;
 
-// The outermost axis that divides about evenly, or else the longest.
+// The outermost axis that divides about evenly, into shares that don't keep writing to the same
+// cache lines; or else the longest.
 int axis_to_share(const std::vector<Axis>& axes, int parts) {
+  constexpr int64_t kLeastShareBytes = 1 << 10;
   auto chosen = std::ranges::find_if(axes, [&](const Axis& axis) {
-    return axis.size % parts == 0 || axis.size >= kEvenSteps * parts;
+    return (axis.size % parts == 0 || axis.size >= kEvenSteps * parts) &&
+           axis.size * std::abs(axis.to) >= kLeastShareBytes * parts;
   });
   if (chosen == axes.end()) chosen = std::ranges::max_element(axes, {}, &Axis::size);
   return static_cast<int>(chosen - axes.begin());
+}
+
+// If an axis of a transpose's plane is too short for whole vectors, makes it the inner axis of the
+// outer one that continues it on its `consecutive` side.
+void lengthen(std::vector<Axis>& axes, int from_end, int64_t Axis::* consecutive,
+              int64_t Axis::* jumping) {
+  constexpr int64_t kLongEnough = 32;
+  Axis& line = axes.end()[-from_end];
+  const auto outer_end = axes.end() - 2;
+  const auto next =
+      std::ranges::find(axes.begin(), outer_end, line.size * line.*consecutive, consecutive);
+  if (line.size >= kLongEnough || next == outer_end) return;
+  line = {next->size, next->from, next->to, line.size, line.*jumping};
+  axes.erase(next);
+}
+
+// The same walk with a plane that is made of the axes along which each side is consecutive, if
+// those differ and the plane pays for its call.
+std::optional<std::vector<Axis>> as_transpose(std::vector<Axis> axes, int64_t element) {
+  constexpr int64_t kFewestInPlane = 128;
+  constexpr int64_t kShortestSide = 8;
+  const auto consecutive = std::ranges::find(axes, element, &Axis::from);
+  const Axis columns = axes.back();
+  if (consecutive >= axes.end() - 1 || columns.from == 0 || columns.from == columns.to) return {};
+  const bool is_large = consecutive->size * columns.size >= kFewestInPlane;
+  std::rotate(consecutive, consecutive + 1, axes.end() - 1);
+  if (element <= 8 && columns.to == element) {
+    lengthen(axes, 1, &Axis::to, &Axis::from);
+    lengthen(axes, 2, &Axis::from, &Axis::to);
+  }
+  const auto is_long = [](const Axis& side) {
+    return side.size * side.inner_size >= kShortestSide;
+  };
+  if (!is_large && !std::all_of(axes.end() - 2, axes.end(), is_long)) return {};
+  return axes;
 }
 
 }  // namespace
@@ -226,16 +95,11 @@ StridedCopy::StridedCopy(const StridedView& from, const StridedView& to, size_t 
   }
   const auto columns = axes_.end() - 1;
   const auto rows = axes_.end() - 2;
-  const auto consecutive = std::ranges::find(axes_, element, &Axis::from);
-  if (consecutive == columns && columns->to == element) {
+  if (columns->from == element && columns->to == element) {
     *columns = {columns->size * element, 1, 1};
   }
-  // A plane smaller than this doesn't pay for its call.
-  constexpr int64_t kFewestInPlane = 128;
-  if (consecutive < columns && columns->from != 0 &&
-      consecutive->size * columns->size >= kFewestInPlane) {
-    // A transpose: the plane is made of the axes along which each side is consecutive.
-    std::rotate(consecutive, consecutive + 1, columns);
+  if (auto turned = as_transpose(axes_, element)) {
+    axes_ = std::move(*turned);
   } else if (axes_.size() > 2 && rows->size < 8 && rows[-1].size > rows->size) {
     // A call for a handful of rows would not pay. That makes a few passes over the same memory, so
     // they go a band at a time.
@@ -243,7 +107,7 @@ StridedCopy::StridedCopy(const StridedView& from, const StridedView& to, size_t 
     std::iter_swap(rows - 1, rows);
     band_ = std::max<int64_t>(kBandBytes / std::max<int64_t>(std::abs(rows->to), 1), 16);
   }
-  plane_ = HWY_DYNAMIC_DISPATCH(choose_plane_loop)(*rows, *columns, element);
+  plane_ = plane_loop(axes_.end()[-2], axes_.back(), element);
 }
 
 int64_t StridedCopy::most_even_parts() const {
@@ -272,7 +136,8 @@ void StridedCopy::run(const std::byte* from, std::byte* to, int part, int parts)
 
   const Axis all_rows = axes[outer];
   for (int64_t first = 0; first < all_rows.size; first += band_) {
-    const Axis rows{std::min(all_rows.size - first, band_), all_rows.from, all_rows.to};
+    Axis rows = all_rows;
+    rows.size = std::min(all_rows.size - first, band_);
     const std::byte* source = from + first * rows.from;
     std::byte* destination = to + first * rows.to;
     for (int moved = 0; moved >= 0;) {
@@ -291,4 +156,3 @@ void StridedCopy::run(const std::byte* from, std::byte* to, int part, int parts)
 }
 
 }  // namespace sluice::kernels
-#endif

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "sluice/core/kernels/plane_copy.h"
 #include "sluice/core/kernels/strided.h"
 
 namespace sluice::kernels {
@@ -23,17 +24,9 @@ class StridedCopy {
   /// Copies one of `parts` disjoint shares.
   void run(const std::byte* from, std::byte* to, int part = 0, int parts = 1) const;
 
-  /// Its strides count bytes.
-  struct Axis {
-    int64_t size;
-    int64_t from;
-    int64_t to;
-  };
-  using PlaneLoop = void (*)(const std::byte* from, std::byte* to, Axis rows, Axis columns);
-
  private:
   /// At least two, of which `plane_` walks the last two.
-  std::vector<Axis> axes_;
+  std::vector<CopyAxis> axes_;
   PlaneLoop plane_ = nullptr;
   /// The most rows in one call of `plane_`.
   int64_t band_ = INT64_MAX;

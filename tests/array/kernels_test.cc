@@ -57,10 +57,10 @@ std::vector<std::string> kernels_run_for(const Tensor& result, const FeedDict& f
 TEST_CASE("a strided copy writes its destination and nothing else") {
   on_each_instruction_set([] {
     std::mt19937 random(1);
-    for (int trial = 0; trial < 600; ++trial) {
+    for (int trial = 0; trial < 1500; ++trial) {
       Shape source;
       Shape roomy;
-      for (auto rank = random() % 5; rank > 0 && source.num_elements() < 200; --rank) {
+      for (auto rank = random() % 6; rank > 0 && source.num_elements() < 200; --rank) {
         source.push_back(std::array{1, 2, 3, 4, 7, 9, 16, 21, 70, 290}[random() % 10]);
       }
       const StridedView from = random_walk(source, random);
