@@ -14,77 +14,200 @@ HWY_BEFORE_NAMESPACE();
 namespace sluice::kernels::HWY_NAMESPACE {
 namespace {
 
-// How many neighbouring pixels of a row can share a vector.
-template <class T>
-int64_t pixels_to_join(const WindowAxis& columns, int64_t channels) {
-  const bool are_adjacent = columns.stride == 1 && columns.spacing == 1;
-  return are_adjacent ? std::max<int64_t>(kTileLanes<T> / channels, 1) : 1;
-}
+// The lanes of a vector of each pixel's channels.
+template <class T, class Lanes>
+struct OwnLanes {
+  HWY_INLINE VectorOf<T> load(const T* from) const { return lanes.load(from); }
+  HWY_INLINE VectorOf<T> load_weights(const T* from) const { return lanes.load(from); }
+  HWY_INLINE void store(VectorOf<T> v, T* to) const { lanes.store(v, to); }
 
-// What a tile needs beside its pixels, each of which may be `joined` neighbours.
+  Lanes lanes;
+};
+
+// The lanes of neighbouring pixels that share a vector, which has them where the input does. It has
+// gaps if there is a stride; the output has them if there is a spacing.
+template <class T>
+class SharedLanes {
+ public:
+  HWY_INLINE SharedLanes(const WindowAxis& columns, int64_t channels)
+      : channels_(channels),
+        input_step_(columns.stride * channels),
+        output_step_(columns.spacing * channels),
+        repeat_(channels, 0),
+        close_gaps_(channels, input_step_),
+        drop_first_(channels, [=](int64_t pixel, int64_t channel) {
+          return (pixel + 1) * channels + channel;
+        }) {}
+
+  int64_t pixels() const { return pixels_; }
+  // Takes as many pixels as fit.
+  void share_among(int64_t most) {
+    pixels_ = std::min(most, runs_in_vector<T>(channels_, input_step_));
+  }
+
+  HWY_INLINE VectorOf<T> load(const T* from) const {
+    return FirstLanes<T>{(pixels_ - 1) * input_step_ + channels_}.load(from);
+  }
+  HWY_INLINE VectorOf<T> load_weights(const T* from) const {
+    return repeat_(FirstLanes<T>{channels_}.load(from));
+  }
+  HWY_INLINE void store(VectorOf<T> v, T* to) const {
+    v = close_gaps_(v);
+    if (output_step_ == channels_) return FirstLanes<T>{pixels_ * channels_}.store(v, to);
+    for (int64_t pixel = 0; pixel < pixels_; ++pixel, v = drop_first_(v)) {
+      FirstLanes<T>{channels_}.store(v, to + pixel * output_step_);
+    }
+  }
+
+ private:
+  int64_t channels_;
+  int64_t input_step_;
+  int64_t output_step_;
+  int64_t pixels_ = 1;
+  LanePicks<T> repeat_;
+  LanePicks<T> close_gaps_;
+  LanePicks<T> drop_first_;
+};
+
+// What a tile needs beside its pixels, each of which may be several that share a vector.
 template <class T>
 struct Taps {
   TapWalk rows;
   TapWalk columns;
   const T* filter;
   int64_t channels;
-  int64_t joined;
-  // The channel of each lane, in joined pixels.
-  const hwy::MakeSigned<T>* lane_channels;
+  const SharedLanes<T>& shared;
+  // In a strip: how many taps along a row lead from one pixel's input to the next one's.
+  int64_t period = 0;
 };
 
-template <class T, int kPixels>
-HWY_NOINLINE HWY_FLATTEN void convolve_pixels(const PixelTile<T>& pixels, const Taps<T>& taps) {
+// Calls `convolve(channel, lanes)` on each vector from `first_channel` on.
+template <class T, class Convolve>
+HWY_INLINE void for_each_vector_of(const Taps<T>& taps, int64_t first_channel,
+                                   const Convolve& convolve) {
+  if (taps.shared.pixels() > 1) return convolve(0, SharedLanes<T>(taps.shared));
+  for_each_vector<T>({first_channel, taps.channels},
+                     [&]<class Lanes>(int64_t channel, Lanes lanes)
+                         HWY_ATTR { convolve(channel, OwnLanes<T, Lanes>{lanes}); });
+}
+
+template <int kPixels, int kVectors, class T, class Lanes>
+HWY_INLINE void convolve_vectors(const PixelTile<T>& pixels, const Taps<T>& taps, int64_t channel,
+                                 const Lanes& lanes) {
   const TapWalk& rows = taps.rows;
   const TapWalk& columns = taps.columns;
-  const auto convolve_vector = [&](int64_t channel, auto lanes, const auto& load_weights) HWY_ATTR {
-    Tile<T, kPixels, 1> tile;
-    for (int64_t y = 0; y < rows.count; ++y) {
-      for (int64_t x = 0; x < columns.count; ++x) {
-        const int64_t at = y * rows.input_step + x * columns.input_step + channel;
-        const VectorOf<T> weights =
-            load_weights(taps.filter + y * rows.filter_step + x * columns.filter_step + channel);
-        tile.for_each([&](VectorOf<T>& sum, int pixel, int) HWY_ATTR {
-          sum = hn::MulAdd(lanes.load(pixels.inputs[pixel] + at), weights, sum);
+  Tile<T, kPixels, kVectors> tile;
+  for (int64_t y = 0; y < rows.count; ++y) {
+    for (int64_t x = 0; x < columns.count; ++x) {
+      const int64_t at = y * rows.input_step + x * columns.input_step + channel;
+      const T* filter = taps.filter + y * rows.filter_step + x * columns.filter_step + channel;
+      VectorOf<T> weights[kVectors];
+      tile.for_each([&](VectorOf<T>& sum, int pixel, int lane) HWY_ATTR {
+        VectorOf<T>& weight = weights[lane / kTileLanes<T>];
+        if (pixel == 0) weight = lanes.load_weights(filter + lane);
+        sum = hn::MulAdd(lanes.load(pixels.inputs[pixel] + at + lane), weight, sum);
+      });
+    }
+  }
+  tile.for_each([&](VectorOf<T>& sum, int pixel, int lane)
+                    HWY_ATTR { lanes.store(sum, pixels.outputs[pixel] + channel + lane); });
+}
+
+// For pixels that lie anywhere.
+template <class T, int kPixels>
+HWY_NOINLINE HWY_FLATTEN void convolve_pixels(const PixelTile<T>& pixels, const Taps<T>& taps) {
+  // Few pixels take several vectors each, or each sum would wait for its own last step.
+  constexpr int kVectors = kPixels <= 2 ? 4 : 1;
+  constexpr int64_t kWidth = int64_t{kVectors} * kTileLanes<T>;
+  int64_t done = 0;
+  for (; kVectors > 1 && done + kWidth <= taps.channels; done += kWidth) {
+    convolve_vectors<kPixels, kVectors>(pixels, taps, done, OwnLanes<T, AllLanes<T>>());
+  }
+  for_each_vector_of(taps, done, [&](int64_t channel, const auto& lanes) HWY_ATTR {
+    convolve_vectors<kPixels, 1>(pixels, taps, channel, lanes);
+  });
+}
+
+constexpr int kStripPixels = kMaxTilePixels;
+constexpr int kMostSlidingTaps = 4;
+
+// Adds `kTaps` taps, a period apart, of each of the rows. One load serves a pixel for each tap.
+template <int kTaps, class T, class Lanes>
+HWY_INLINE void slide(Tile<T, kStripPixels, 1>& tile, const Taps<T>& taps, const T* input,
+                      const T* filter, const Lanes& lanes) {
+  const int64_t input_step = taps.period * taps.columns.input_step;
+  const int64_t filter_step = taps.period * taps.columns.filter_step;
+  for (int64_t y = 0; y < taps.rows.count; ++y) {
+    VectorOf<T> weights[kTaps];
+    SLUICE_UNROLL
+    for (int tap = 0; tap < kTaps; ++tap) {
+      weights[tap] = lanes.load_weights(filter + y * taps.rows.filter_step + tap * filter_step);
+    }
+    const T* next = input + y * taps.rows.input_step;
+    SLUICE_UNROLL
+    for (int i = 0; i < kStripPixels + kTaps - 1; ++i, next += input_step) {
+      const VectorOf<T> value = lanes.load(next);
+      SLUICE_UNROLL
+      for (int tap = 0; tap < kTaps; ++tap) {
+        if (tap > i || i - tap >= kStripPixels) continue;
+        tile.sums[i - tap][0] = hn::MulAdd(value, weights[tap], tile.sums[i - tap][0]);
+      }
+    }
+  }
+}
+
+// For a strip: a whole tile of neighbours in a row.
+template <class T>
+HWY_NOINLINE HWY_FLATTEN void convolve_strip(const PixelTile<T>& pixels, const Taps<T>& taps) {
+  const TapWalk& columns = taps.columns;
+  const int64_t period = taps.period;
+  for_each_vector_of(taps, 0, [&](int64_t channel, const auto& lanes) HWY_ATTR {
+    Tile<T, kStripPixels, 1> tile;
+    for (int64_t phase = 0; phase < period; ++phase) {
+      for (int64_t x = phase; x < columns.count; x += kMostSlidingTaps * period) {
+        int count = 1;
+        while (count < kMostSlidingTaps && x + count * period < columns.count) ++count;
+        with_constant<kMostSlidingTaps>(count, [&]<int kTaps>() HWY_ATTR {
+          slide<kTaps>(tile, taps, pixels.inputs[0] + x * columns.input_step + channel,
+                       taps.filter + x * columns.filter_step + channel, lanes);
         });
       }
     }
     tile.for_each([&](VectorOf<T>& sum, int pixel, int)
                       HWY_ATTR { lanes.store(sum, pixels.outputs[pixel] + channel); });
-  };
-  if (taps.joined > 1) {
-    const auto repeat = hn::SetTableIndices(hn::ScalableTag<T>(), taps.lane_channels);
-    return convolve_vector(
-        0, FirstLanes<T>{taps.joined * taps.channels}, [&](const T* from) HWY_ATTR {
-          return hn::TableLookupLanes(FirstLanes<T>{taps.channels}.load(from), repeat);
-        });
-  }
-  for_each_vector<T>({0, taps.channels}, [&](int64_t channel, auto lanes) HWY_ATTR {
-    convolve_vector(channel, lanes, [=](const T* from) HWY_ATTR { return lanes.load(from); });
   });
 }
 
 template <class T>
-void convolve_region(Window window, const Span& ys, Span xs, const ImagePair<T>& image,
-                     const Taps<T>& taps) {
-  const auto convolve_span = [&](const Span& span) HWY_ATTR {
-    for_each_tile(window, ys, span, image, kMaxTilePixels, [&](const PixelTile<T>& tile) HWY_ATTR {
-      with_constant<kMaxTilePixels>(
-          tile.count, [&]<int kPixels>() HWY_ATTR { convolve_pixels<T, kPixels>(tile, taps); });
-    });
+void convolve_region(const Window& window, const Span& ys, const Span& xs,
+                     const ImagePair<T>& images, Taps<T> taps) {
+  const int64_t shared = taps.shared.pixels();
+  Window by_vectors = window;
+  by_vectors.columns.stride *= shared;
+  by_vectors.columns.spacing *= shared;
+  // Visits the tiles of `vectors` vectors of each row, from the `first`th pixel of the span on.
+  const auto for_tiles = [&](int64_t first, int64_t vectors, const auto& visit) HWY_ATTR {
+    const Span part{.first_output = xs.first_output + first * window.columns.spacing,
+                    .outputs = vectors,
+                    .first_input = xs.first_input + first * window.columns.stride};
+    if (vectors > 0) for_each_tile(by_vectors, ys, part, images, kMaxTilePixels, visit);
   };
-  if (taps.joined > 1) {
-    window.columns.stride = window.columns.spacing = taps.joined;
-    if (xs.outputs % taps.joined != 0) {
-      // The last joined pixel steps back to fit, and computes some outputs twice.
-      const int64_t last = xs.outputs - taps.joined;
-      convolve_span({.first_output = xs.first_output + last,
-                     .outputs = 1,
-                     .first_input = xs.first_input + last});
-    }
-    xs.outputs /= taps.joined;
+  const auto convolve_tile = [&](const PixelTile<T>& tile) HWY_ATTR {
+    with_constant<kMaxTilePixels>(
+        tile.count, [&]<int kPixels>() HWY_ATTR { convolve_pixels<T, kPixels>(tile, taps); });
+  };
+
+  const int64_t vectors = xs.outputs / shared;
+  const int64_t advance = by_vectors.columns.stride * taps.channels;
+  int64_t in_strips = 0;
+  if (vectors >= kStripPixels && advance % taps.columns.input_step == 0) {
+    taps.period = advance / taps.columns.input_step;
+    if (taps.period < taps.columns.count) in_strips = vectors - vectors % kStripPixels;
   }
-  convolve_span(xs);
+  for_tiles(0, in_strips, [&](const PixelTile<T>& tile) HWY_ATTR { convolve_strip(tile, taps); });
+  for_tiles(in_strips * shared, vectors - in_strips, convolve_tile);
+  // The last shared vector steps back to fit, and computes some outputs twice.
+  if (vectors * shared < xs.outputs) for_tiles(xs.outputs - shared, 1, convolve_tile);
 }
 
 template <class T>
@@ -94,25 +217,24 @@ void convolve(const Regions& regions, const ImagePair<T>& images, const T* filte
   const int64_t channels = images.input_depth;
   const int64_t tap = reverses_taps ? -channels : channels;
   if (reverses_taps) filter += (window.taps() - 1) * channels;
-  const int64_t joined = pixels_to_join<T>(window.columns, channels);
-  hwy::MakeSigned<T> lane_channels[kTileLanes<T>] = {};
-  for (int lane = 0; joined > 1 && lane < kTileLanes<T>; ++lane)
-    lane_channels[lane] = lane % channels;
-  // One image at a time, which is then in the cache for its edges.
-  ImagePair<T> image = images;
-  image.images = 1;
-  for (int64_t i = 0; i < images.images; ++i) {
-    image.input = images.input + i * window.input_pixels() * channels;
-    image.output = images.output + i * window.output_pixels() * channels;
+  SharedLanes<T> shared(window.columns, channels);
+  // Images go in groups that stay in the cache for their edges, and fill the tiles of small
+  // regions.
+  constexpr int64_t kCachedElements = (128 << 10) / sizeof(T);
+  const int64_t input_size = window.input_pixels() * channels;
+  const int64_t group_size = std::clamp<int64_t>(kCachedElements / input_size, 1, kMaxTilePixels);
+  for (int64_t i = 0; i < images.images; i += group_size) {
+    const ImagePair<T> group{std::min(group_size, images.images - i), images.input + i * input_size,
+                             channels, images.output + i * window.output_pixels() * channels,
+                             channels};
     for (const Span& ys : regions.rows) {
       const auto rows = TapWalk::along(window.rows, ys, window.columns.input * channels,
                                        window.columns.size * tap);
       for (const Span& xs : regions.columns) {
         const auto columns = TapWalk::along(window.columns, xs, channels, tap);
         const T* first = filter + rows.filter_start + columns.filter_start;
-        convolve_region<T>(
-            window, ys, xs, image,
-            {rows, columns, first, channels, std::min(joined, xs.outputs), lane_channels});
+        shared.share_among(xs.outputs);
+        convolve_region<T>(window, ys, xs, group, {rows, columns, first, channels, shared});
       }
     }
   }
@@ -134,16 +256,20 @@ HWY_INLINE void add_row_products(const T* input, int64_t input_step, const T* gr
   });
 }
 
-// The same for adjacent pixels, `joined` of which share a vector.
+// The same for pixels of so few channels that `shared` of them fit a vector.
 template <class T>
-HWY_INLINE void add_joined_row_products(const T* input, const T* gradient, int64_t count,
-                                        int64_t channels, int64_t joined, T* sums) {
-  const int64_t width = joined * channels;
+HWY_INLINE void add_shared_row_products(const T* input, int64_t input_step, const T* gradient,
+                                        int64_t count, int64_t channels, int64_t shared,
+                                        const LanePicks<T>& close_gaps, T* sums) {
+  const int64_t width = shared * channels;
   VectorOf<T> sum = broadcast(T{0});
   VectorOf<T> other = sum;
-  for (int64_t at = 0; at < count * channels; at += width) {
-    const FirstLanes<T> lanes{std::min(width, count * channels - at)};
-    sum = std::exchange(other, hn::MulAdd(lanes.load(input + at), lanes.load(gradient + at), sum));
+  for (int64_t x = 0; x < count; x += shared) {
+    const int64_t pixels = std::min(shared, count - x);
+    const FirstLanes<T> inputs{(pixels - 1) * input_step + channels};
+    sum = std::exchange(
+        other, hn::MulAdd(close_gaps(inputs.load(input + x * input_step)),
+                          FirstLanes<T>{pixels * channels}.load(gradient + x * channels), sum));
   }
   T of_lanes[kTileLanes<T>];
   AllLanes<T>().store(hn::Add(sum, other), of_lanes);
@@ -160,9 +286,11 @@ HWY_FLATTEN void filter_gradient(const Window& window, int64_t images, int64_t c
   const WindowAxis& rows = window.rows;
   const WindowAxis& columns = window.columns;
   std::fill_n(sums, window.taps() * channels, T{0});
-  // Taking joined pixels apart again only pays on a long row.
-  const int64_t joined =
-      columns.output >= 2 * kTileLanes<T> ? pixels_to_join<T>(columns, channels) : 1;
+  const int64_t step = columns.stride * channels;
+  // Taking a shared vector apart again only pays on a long row.
+  const int64_t shared =
+      columns.output >= 2 * kTileLanes<T> ? runs_in_vector<T>(channels, step) : 1;
+  const LanePicks<T> close_gaps(channels, step);
   for (int64_t row = 0; row < images * rows.output; ++row) {
     const int64_t image = row / rows.output;
     for (int64_t tap_x = 0; tap_x < columns.size; ++tap_x) {
@@ -175,11 +303,11 @@ HWY_FLATTEN void filter_gradient(const Window& window, int64_t images, int64_t c
         const T* inputs = input + pixel * channels;
         const T* gradients = gradient + (row * columns.output + xs.begin) * channels;
         T* tap_sums = sums + (tap_y * columns.size + tap_x) * channels;
-        if (joined > 1) {
-          add_joined_row_products(inputs, gradients, xs.size(), channels, joined, tap_sums);
+        if (shared > 1) {
+          add_shared_row_products(inputs, step, gradients, xs.size(), channels, shared, close_gaps,
+                                  tap_sums);
         } else {
-          add_row_products(inputs, columns.stride * channels, gradients, xs.size(), channels,
-                           tap_sums);
+          add_row_products(inputs, step, gradients, xs.size(), channels, tap_sums);
         }
       }
     }

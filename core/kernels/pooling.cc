@@ -19,8 +19,6 @@ namespace {
 // The part of one window that lies inside the image. The template has its sizes if they are known.
 template <class T, int kRows = 0, int kColumns = 0>
 struct Patch {
-  HWY_INLINE int64_t size() const { return (rows + rows_beyond) * columns; }
-
   // Calls `visit(offset, tap)` on each pixel from the `kSkipped`th on.
   template <int kSkipped = 0, class Visit>
   HWY_INLINE void for_each(const Visit& visit) const {
@@ -42,6 +40,16 @@ struct Patch {
     }
   }
 
+  HWY_INLINE Patch moved_to(int64_t new_start) const {
+    Patch moved = *this;
+    moved.start = new_start;
+    return moved;
+  }
+  HWY_INLINE Patch column(int64_t x) const {
+    return {start + x * column_step, row_step,    column_step, rows, 1,
+            first_tap + x,           taps_in_row, area};
+  }
+
   int64_t start;
   int64_t row_step;
   int64_t column_step;
@@ -49,105 +57,150 @@ struct Patch {
   int64_t columns = kColumns;
   int64_t first_tap = 0;
   int64_t taps_in_row = kColumns;
-  // In the image, but outside the band.
-  int64_t rows_beyond = 0;
+  // The pixels that count towards a mean, of which some may lie outside the band.
+  int64_t area = int64_t{kRows} * kColumns;
 };
 
-// A vector's worth of neighbouring windows, of a few channels each, which lie a stride apart. It
-// loads from the input and stores to the output.
-template <class T>
-struct SpacedLanes {
-  HWY_INLINE VectorOf<T> load(const T* from) const {
-    return hn::TableLookupLanes(inputs.load(from),
-                                hn::SetTableIndices(hn::ScalableTag<T>(), picks));
+// Calls `visit(patch)`, with its sizes in the template if it is a whole window of the most common
+// kinds, which are too little work for loops.
+template <class T, class Visit>
+HWY_INLINE void with_known_size(const Window& window, const Patch<T>& patch, const Visit& visit) {
+  const auto is = [&](int64_t rows, int64_t columns) {
+    return patch.rows == rows && patch.columns == columns && window.taps() == rows * columns;
+  };
+  if constexpr (std::is_floating_point_v<T>) {
+    if (is(2, 2)) return visit(Patch<T, 2, 2>{patch.start, patch.row_step, patch.column_step});
+    if (is(3, 3)) return visit(Patch<T, 3, 3>{patch.start, patch.row_step, patch.column_step});
+    if (is(1, 3)) return visit(Patch<T, 1, 3>{patch.start, patch.row_step, patch.column_step});
+    if (is(3, 1)) return visit(Patch<T, 3, 1>{patch.start, patch.row_step, patch.column_step});
   }
-  HWY_INLINE void store(VectorOf<T> v, T* to) const { outputs.store(v, to); }
-
-  FirstLanes<T> inputs;
-  FirstLanes<T> outputs;
-  const hwy::MakeSigned<T>* picks;
-};
+  visit(patch);
+}
 
 HWY_INLINE Range taps_inside(const WindowAxis& axis, int64_t start) {
   return {std::max<int64_t>(0, -start), std::min(axis.size, axis.input - start)};
 }
 
-// What a loop's `lanes` do: load inputs and store outputs, or also the other way round.
-enum Access { kForward, kBothWays };
-
-// Calls `visit(patch, output, lanes)` for each vector of the outputs.
-template <class T, Access kAccess, class Visit>
-HWY_INLINE void for_each_window(const PoolShape& shape, Range channels, const Visit& visit) {
-  const WindowAxis rows = shape.window.rows;
-  const WindowAxis columns = shape.window.columns;
+// Calls `visit(patch, outputs)` on each run of neighbouring windows whose patches are all like
+// that of the first. `outputs` counts pixels.
+template <class T, class Visit>
+HWY_INLINE void for_each_run(const PoolShape& shape, const Visit& visit) {
+  const auto [rows, columns] = shape.window;
   const int64_t depth = shape.channels;
   const int64_t row_step = columns.input * depth;
-  const int64_t window_step = columns.stride * depth;
-  const bool has_all_channels = channels.size() == depth;
-
-  constexpr bool kMaySpace = kAccess == kForward && sizeof(T) >= 4;
-  const int64_t spaced = kMaySpace && has_all_channels && depth + window_step <= kTileLanes<T>
-                             ? 1 + (kTileLanes<T> - depth) / window_step
-                             : 1;
-  hwy::MakeSigned<T> picks[kTileLanes<T>] = {};
-  for (int64_t lane = 0; spaced > 1 && lane < spaced * depth; ++lane)
-    picks[lane] = lane / depth * window_step + lane % depth;
-
-  // Visits `count` neighbouring windows, which are all like the first.
-  const auto visit_windows = [&](auto patch, int64_t output, int64_t count) HWY_ATTR {
-    Range run = channels;
-    if (has_all_channels && columns.stride == 1) {
-      // Adjacent windows are like one with all their channels.
-      run.end = count * depth;
-      count = 1;
-    } else if constexpr (kMaySpace) {
-      for (; spaced > 1 && count > 0;
-           count -= spaced, output += spaced * depth, patch.start += spaced * window_step) {
-        const int64_t windows = std::min(spaced, count);
-        visit(patch, output,
-              SpacedLanes<T>{{(windows - 1) * window_step + depth}, {windows * depth}, picks});
-      }
-    }
-    for (int64_t start = patch.start; count > 0; --count, output += depth, start += window_step) {
-      for_each_vector<T>(run, [&](int64_t channel, auto lanes) HWY_ATTR {
-        patch.start = start + channel;
-        visit(patch, output + channel, lanes);
-      });
-    }
-  };
-
   const int64_t last_whole = columns.outputs_with(columns.size - 1).end;
-  int64_t output = 0;
+  Range outputs{0, 0};
   for (int64_t image = 0; image < shape.images; ++image) {
     for (int64_t y = 0; y < rows.output; ++y) {
       const Range ys = taps_inside(rows, rows.position(y));
-      const int64_t rows_beyond =
-          std::min(ys.begin, shape.rows_above) + std::min(rows.size - ys.end, shape.rows_below);
+      const int64_t counted_rows = ys.size() + std::min(ys.begin, shape.rows_above) +
+                                   std::min(rows.size - ys.end, shape.rows_below);
       const int64_t row = (image * rows.input + rows.position(y) + ys.begin) * row_step;
-      for (int64_t x = 0, count = 0; x < columns.output; x += count, output += count * depth) {
+      for (int64_t x = 0; x < columns.output; x += outputs.size()) {
         const Range xs = taps_inside(columns, columns.position(x));
-        const int64_t start = row + (columns.position(x) + xs.begin) * depth;
-        count = xs.size() == columns.size ? last_whole - x : 1;
-        // Whole windows of these sizes are by far the most common, and too little work for loops.
-        const bool is_whole = xs.size() == columns.size && ys.size() == rows.size;
-        const auto visit_if_sized = [&]<int kRows, int kColumns>(Patch<T, kRows, kColumns> patch)
-                                        HWY_ATTR {
-                                          if (!std::is_floating_point_v<T> || !is_whole ||
-                                              rows.size != kRows || columns.size != kColumns)
-                                            return false;
-                                          patch = {start, row_step, depth};
-                                          visit_windows(patch, output, count);
-                                          return true;
-                                        };
-        if (!visit_if_sized(Patch<T, 2, 2>()) && !visit_if_sized(Patch<T, 3, 3>()) &&
-            !visit_if_sized(Patch<T, 1, 3>()) && !visit_if_sized(Patch<T, 3, 1>())) {
-          visit_windows(Patch<T>{start, row_step, depth, ys.size(), xs.size(),
-                                 ys.begin * columns.size + xs.begin, columns.size, rows_beyond},
-                        output, count);
-        }
+        outputs = {outputs.end, outputs.end + (xs.size() == columns.size ? last_whole - x : 1)};
+        visit(Patch<T>{row + (columns.position(x) + xs.begin) * depth, row_step, depth, ys.size(),
+                       xs.size(), ys.begin * columns.size + xs.begin, columns.size,
+                       counted_rows * xs.size()},
+              outputs);
       }
     }
   }
+}
+
+// The lanes of a vector of outputs, and those of the inputs at one of their taps.
+template <class T, class Lanes>
+struct AdjacentInputs {
+  HWY_INLINE VectorOf<T> load(const T* from) const { return outputs.load(from); }
+  HWY_INLINE void add(VectorOf<T> v, T* to) const { outputs.store(hn::Add(v, load(to)), to); }
+
+  Lanes outputs;
+};
+
+// The same for several windows of a few channels each, which lie a stride apart.
+template <class T>
+struct SpacedInputs {
+  HWY_INLINE VectorOf<T> load(const T* from) const { return gather(inputs.load(from)); }
+  // `v` must be zero past the outputs.
+  HWY_INLINE void add(VectorOf<T> v, T* to) const {
+    inputs.store(hn::Add(scatter(v), inputs.load(to)), to);
+  }
+
+  FirstLanes<T> outputs;
+  FirstLanes<T> inputs;
+  const LanePicks<T>& gather;
+  const LanePicks<T>& scatter;
+};
+
+// Cuts runs of windows into vectors, and calls `visit(patch, output, lanes)` on each.
+template <class T>
+class Vectors {
+ public:
+  HWY_INLINE Vectors(const PoolShape& shape, Range channels)
+      : channels_(channels),
+        depth_(shape.channels),
+        step_(shape.window.columns.stride * depth_),
+        spaced_(channels.size() == depth_ && step_ > depth_ ? runs_in_vector<T>(depth_, step_) : 1),
+        gather_(depth_, step_),
+        scatter_(step_, [this](int64_t window, int64_t place) {
+          return place < depth_ ? window * depth_ + place : kTileLanes<T> - 1;
+        }) {}
+
+  // How many strided windows share a vector.
+  int64_t spaced() const { return spaced_; }
+
+  template <class Patch, class Visit>
+  HWY_INLINE void for_each(Patch patch, Range outputs, const Visit& visit) const {
+    if constexpr (sizeof(T) >= 4) {
+      if (spaced_ > 1) return for_each_spaced(patch, outputs, visit);
+    }
+    for_each_adjacent(patch, outputs, visit);
+  }
+
+  // Apart, and with copies of all that they read, these loops keep everything in registers.
+  template <class Patch, class Visit>
+  HWY_NOINLINE HWY_FLATTEN void for_each_adjacent(Patch patch, Range outputs, Visit visit) const {
+    const int64_t depth = depth_;
+    const int64_t step = step_;
+    // Adjacent windows are like one with all their channels.
+    const bool joins = channels_.size() == step;
+    const Range run = joins ? Range{0, outputs.size() * depth} : channels_;
+    const int64_t end = (joins ? outputs.begin + 1 : outputs.end) * depth;
+    for (int64_t at = outputs.begin * depth, start = patch.start; at < end;
+         at += depth, start += step) {
+      for_each_vector<T>(run, [&]<class Lanes>(int64_t channel, Lanes lanes) HWY_ATTR {
+        visit(patch.moved_to(start + channel), at + channel, AdjacentInputs<T, Lanes>{lanes});
+      });
+    }
+  }
+
+ private:
+  template <class Patch, class Visit>
+  HWY_NOINLINE HWY_FLATTEN void for_each_spaced(Patch patch, Range outputs, Visit visit) const {
+    const auto [depth, step, spaced] = std::tuple(depth_, step_, spaced_);
+    for (int64_t x = 0; x < outputs.size(); x += spaced) {
+      const int64_t windows = std::min(spaced, outputs.size() - x);
+      visit(patch.moved_to(patch.start + x * step), (outputs.begin + x) * depth,
+            SpacedInputs<T>{{windows * depth}, {(windows - 1) * step + depth}, gather_, scatter_});
+    }
+  }
+
+  Range channels_;
+  int64_t depth_;
+  int64_t step_;
+  int64_t spaced_;
+  LanePicks<T> gather_;
+  LanePicks<T> scatter_;
+};
+
+// Calls `visit(patch, output, lanes)` for each vector of the outputs.
+template <class T, class Visit>
+HWY_INLINE void for_each_window(const PoolShape& shape, Range channels, const Visit& visit) {
+  const Vectors<T> vectors(shape, channels);
+  for_each_run<T>(shape, [&](const Patch<T>& first, Range outputs) HWY_ATTR {
+    with_known_size(shape.window, first,
+                    [&](auto patch) HWY_ATTR { vectors.for_each(patch, outputs, visit); });
+  });
 }
 
 // Whether each input lies in exactly one window.
@@ -159,34 +212,48 @@ bool covers_once(const WindowAxis& axis) {
 // is a function of the tap.
 template <class T, class Share>
 HWY_INLINE void spread_windows(const PoolShape& shape, T* spread, const Share& share) {
-  const bool adds = !covers_once(shape.window.rows) || !covers_once(shape.window.columns);
+  const Vectors<T> vectors(shape, {0, shape.channels});
+  const bool adds =
+      !covers_once(shape.window.rows) || !covers_once(shape.window.columns) || vectors.spaced() > 2;
   if (adds) std::fill_n(spread, shape.images * shape.input_size(), T{0});
-  for_each_window<T, kBothWays>(
-      shape, {0, shape.channels}, [&](auto patch, int64_t at, auto lanes) HWY_ATTR {
-        const auto share_of = share(patch, at, lanes);
-        patch.for_each([&](int64_t offset, VectorOf<T> tap) HWY_ATTR {
-          const VectorOf<T> part = share_of(tap);
-          lanes.store(adds ? hn::Add(part, lanes.load(spread + offset)) : part, spread + offset);
-        });
+  // A load waits long for a store that overlaps it in part, as those of a window's row would.
+  const bool goes_by_columns =
+      adds && shape.channels < 2 * kTileLanes<T> && shape.channels != kTileLanes<T>;
+
+  const auto give = [=](auto patch, int64_t at, auto lanes) HWY_ATTR {
+    const auto share_of = share(patch, at, lanes.outputs);
+    patch.for_each([&](int64_t offset, VectorOf<T> tap) HWY_ATTR {
+      adds ? lanes.add(share_of(tap), spread + offset)
+           : lanes.outputs.store(share_of(tap), spread + offset);
+    });
+  };
+  for_each_run<T>(shape, [&](const Patch<T>& first, Range outputs) HWY_ATTR {
+    if (goes_by_columns) {
+      for (int64_t x = 0; x < first.columns; ++x) vectors.for_each(first.column(x), outputs, give);
+    } else {
+      with_known_size(shape.window, first, [&](auto patch) HWY_ATTR {
+        vectors.for_each_adjacent(patch, outputs, give);
       });
+    }
+  });
 }
 
 template <class T>
 HWY_FLATTEN void max_pool(const PoolShape& shape, Range channels, const T* input, T* output) {
-  for_each_window<T, kForward>(shape, channels, [&](auto patch, int64_t at, auto lanes) HWY_ATTR {
+  for_each_window<T>(shape, channels, [=](auto patch, int64_t at, auto lanes) HWY_ATTR {
     VectorOf<T> best = lanes.load(input + patch.start);
     patch.template for_each<1>([&](int64_t offset, VectorOf<T>) HWY_ATTR {
       const VectorOf<T> value = lanes.load(input + offset);
       best = std::is_integral_v<T> ? hn::Max(best, value) : simd::max(best, value);
     });
-    lanes.store(best, output + at);
+    lanes.outputs.store(best, output + at);
   });
 }
 
 template <class T>
 HWY_FLATTEN void find_winners(const PoolShape& shape, Range channels, const T* input, T* output,
                               T* winners) {
-  for_each_window<T, kForward>(shape, channels, [&](auto patch, int64_t at, auto lanes) HWY_ATTR {
+  for_each_window<T>(shape, channels, [=](auto patch, int64_t at, auto lanes) HWY_ATTR {
     VectorOf<T> best = lanes.load(input + patch.start);
     VectorOf<T> winner = broadcast(static_cast<T>(patch.first_tap));
     patch.template for_each<1>([&](int64_t offset, VectorOf<T> tap) HWY_ATTR {
@@ -195,14 +262,14 @@ HWY_FLATTEN void find_winners(const PoolShape& shape, Range channels, const T* i
       best = hn::IfThenElse(wins, value, best);
       winner = hn::IfThenElse(wins, tap, winner);
     });
-    lanes.store(best, output + at);
-    lanes.store(winner, winners + at);
+    lanes.outputs.store(best, output + at);
+    lanes.outputs.store(winner, winners + at);
   });
 }
 
 template <class T>
 HWY_FLATTEN void unpool(const PoolShape& shape, const T* pooled, const T* winners, T* spread) {
-  spread_windows(shape, spread, [&](auto, int64_t at, auto lanes) HWY_ATTR {
+  spread_windows(shape, spread, [=](auto, int64_t at, auto lanes) HWY_ATTR {
     return [value = lanes.load(pooled + at), winner = lanes.load(winners + at)](VectorOf<T> tap)
                HWY_ATTR { return hn::IfThenElseZero(hn::Eq(winner, tap), value); };
   });
@@ -211,40 +278,38 @@ HWY_FLATTEN void unpool(const PoolShape& shape, const T* pooled, const T* winner
 template <class T>
 HWY_FLATTEN void pick_winners(const PoolShape& shape, const T* spread, const T* winners,
                               T* pooled) {
-  for_each_window<T, kBothWays>(
-      shape, {0, shape.channels}, [&](auto patch, int64_t at, auto lanes) HWY_ATTR {
-        const VectorOf<T> winner = lanes.load(winners + at);
-        VectorOf<T> picked = broadcast(T{0});
-        patch.for_each([&](int64_t offset, VectorOf<T> tap) HWY_ATTR {
-          picked = hn::IfThenElse(hn::Eq(winner, tap), lanes.load(spread + offset), picked);
-        });
-        lanes.store(picked, pooled + at);
-      });
+  for_each_window<T>(shape, {0, shape.channels}, [=](auto patch, int64_t at, auto lanes) HWY_ATTR {
+    const VectorOf<T> winner = lanes.outputs.load(winners + at);
+    VectorOf<T> picked = broadcast(T{0});
+    patch.for_each([&](int64_t offset, VectorOf<T> tap) HWY_ATTR {
+      picked = hn::IfThenElse(hn::Eq(winner, tap), lanes.load(spread + offset), picked);
+    });
+    lanes.outputs.store(picked, pooled + at);
+  });
 }
 
 template <class T>
 HWY_FLATTEN void average_pool(const PoolShape& shape, const T* input, T* output) {
-  for_each_window<T, kForward>(
-      shape, {0, shape.channels}, [&](auto patch, int64_t at, auto lanes) HWY_ATTR {
-        // Summing row by row keeps the mean of a whole image accurate.
-        VectorOf<T> sum = broadcast(T{0});
-        for (int64_t y = 0; y < patch.rows; ++y) {
-          const T* row = input + patch.start + y * patch.row_step;
-          VectorOf<T> row_sum = lanes.load(row);
-          for (int64_t x = 1; x < patch.columns; ++x) {
-            row_sum = hn::Add(row_sum, lanes.load(row + x * patch.column_step));
-          }
-          sum = hn::Add(sum, row_sum);
-        }
-        lanes.store(hn::Div(sum, broadcast(static_cast<T>(patch.size()))), output + at);
-      });
+  for_each_window<T>(shape, {0, shape.channels}, [=](auto patch, int64_t at, auto lanes) HWY_ATTR {
+    // Summing row by row keeps the mean of a whole image accurate.
+    VectorOf<T> sum = broadcast(T{0});
+    for (int64_t y = 0; y < patch.rows; ++y) {
+      const T* row = input + patch.start + y * patch.row_step;
+      VectorOf<T> row_sum = lanes.load(row);
+      for (int64_t x = 1; x < patch.columns; ++x) {
+        row_sum = hn::Add(row_sum, lanes.load(row + x * patch.column_step));
+      }
+      sum = hn::Add(sum, row_sum);
+    }
+    lanes.outputs.store(hn::Div(sum, broadcast(static_cast<T>(patch.area))), output + at);
+  });
 }
 
 template <class T>
 HWY_FLATTEN void average_pool_gradient(const PoolShape& shape, const T* pooled, T* spread) {
-  spread_windows(shape, spread, [&](auto patch, int64_t at, auto lanes) HWY_ATTR {
-    return [mean = hn::Div(lanes.load(pooled + at), broadcast(static_cast<T>(patch.size())))](
-               VectorOf<T>) HWY_ATTR { return mean; };
+  spread_windows(shape, spread, [=](auto patch, int64_t at, auto lanes) HWY_ATTR {
+    const VectorOf<T> mean = hn::Mul(lanes.load(pooled + at), broadcast(T{1} / patch.area));
+    return [mean](VectorOf<T>) HWY_ATTR { return mean; };
   });
 }
 

@@ -10,6 +10,7 @@
 
 #include <hwy/highway.h>
 
+#include <concepts>
 #include <cstdint>
 #include <utility>
 
@@ -55,6 +56,38 @@ struct FirstLanes {
 
   int64_t count;
 };
+
+/// A rearrangement of a vector's lanes. The result is made of runs of `length` lanes, and
+/// `source(run, place)` says which lane each takes. That counts round and round the vector.
+template <class T>
+class LanePicks {
+ public:
+  template <std::invocable<int64_t, int64_t> Source>
+  HWY_INLINE LanePicks(int64_t length, const Source& source) {
+    int64_t run = 0;
+    int64_t place = 0;
+    for (auto& pick : picks_) {
+      pick = source(run, place) & (kTileLanes<T> - 1);
+      if (++place == length) ++run, place = 0;
+    }
+  }
+  /// Brings together runs that start `step` lanes apart.
+  HWY_INLINE LanePicks(int64_t length, int64_t step)
+      : LanePicks(length, [step](int64_t run, int64_t place) { return run * step + place; }) {}
+
+  HWY_INLINE VectorOf<T> operator()(VectorOf<T> v) const {
+    return hn::TableLookupLanes(v, hn::SetTableIndices(hn::ScalableTag<T>(), picks_));
+  }
+
+ private:
+  hwy::MakeSigned<T> picks_[kTileLanes<T>];
+};
+
+/// How many runs of `length` elements that start `step` apart one load reaches; at least 1.
+template <class T>
+HWY_INLINE int64_t runs_in_vector(int64_t length, int64_t step) {
+  return length + step > kTileLanes<T> ? 1 : 1 + (kTileLanes<T> - length) / step;
+}
 
 /// Calls `visit(channel, lanes)` for each vector of `channels`. `lanes` loads and stores it.
 template <class T, class Visit>

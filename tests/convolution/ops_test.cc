@@ -75,12 +75,31 @@ TEST_CASE("depthwise_conv2d takes strides, a multiplier and a rate") {
       true);
 }
 
-TEST_CASE("depthwise_conv2d on long rows of few channels") {
-  const int64_t channels = GENERATE(1, 2, 3, 7);
+TEST_CASE("depthwise_conv2d on long rows, whatever the channels and the taps") {
+  const int64_t channels = GENERATE(1, 2, 3, 5, 7, 20);
+  const int64_t width = channels < 4 ? 299 : 77;
+  const auto check = [&](int64_t taps, int64_t stride, int64_t rate) {
+    const int64_t margin = taps / 2 * rate;
+    check_convolution(
+        [=](const Tensors& t) {
+          return nn::depthwise_conv2d(t[0], t[1], stride, "SAME", {.rate = {1, rate}});
+        },
+        {padded_axis(3, 3, 1, 1, stride), padded_axis(width, taps, margin, margin, stride, rate)},
+        {2, 3, width, channels}, {3, taps, channels, 1}, true);
+  };
   on_each_instruction_set([&] {
+    check(3, 1, 1);
+    check(19, 1, 1);
+    check(7, 2, 1);
+    check(5, 1, 2);
+  });
+}
+
+TEST_CASE("depthwise_conv2d on images no larger than the filter") {
+  on_each_instruction_set([] {
     check_convolution([](const Tensors& t) { return nn::depthwise_conv2d(t[0], t[1], 1, "SAME"); },
-                      {padded_axis(4, 3, 1, 1), padded_axis(39, 5, 2, 2)}, {2, 4, 39, channels},
-                      {3, 5, channels, 1}, true);
+                      {padded_axis(4, 5, 2, 2), padded_axis(5, 5, 2, 2)}, {19, 4, 5, 85},
+                      {5, 5, 85, 1}, true);
   });
 }
 
@@ -101,7 +120,7 @@ TEST_CASE("conv1d, conv2d_transpose and separable_conv2d") {
 }
 
 TEST_CASE("max_pool and its gradient match the definition") {
-  const int64_t channels = GENERATE(1, 3, 19);
+  const int64_t channels = GENERATE(1, 3, 8, 19, 35);
   const auto check = [&](const Window& window, const char* padding, DType dtype) {
     // Few values make many ties.
     const Array input =
@@ -123,6 +142,7 @@ TEST_CASE("max_pool and its gradient match the definition") {
     check({padded_axis(7, 3, 1, 1, 2), padded_axis(6, 4, 1, 2)}, "SAME", float32);
     check({padded_axis(7, 2, 0, 0, 2), padded_axis(9, 2, 0, 0, 3)}, "VALID", float32);
     for (const DType dtype : {float32, uint8}) {
+      check({padded_axis(4, 2, 0, 0, 2), padded_axis(38, 2, 0, 0, 2)}, "VALID", dtype);
       check({padded_axis(5, 3, 1, 1), padded_axis(23, 3, 1, 1)}, "SAME", dtype);
       check({padded_axis(9, 6, 2, 3, 2), padded_axis(41, 7, 3, 3, 2)}, "SAME", dtype);
     }
@@ -156,9 +176,9 @@ TEST_CASE("avg_pool doesn't count padding") {
 }
 
 TEST_CASE("avg_pool is a sum over each window, divided by its pixels") {
-  const int64_t channels = GENERATE(1, 3, 19);
+  const int64_t channels = GENERATE(1, 3, 8, 19, 35);
   const Tensor x = constant(random_array(float32, {2, 6, 37, channels}));
-  for (const auto& [size, stride] : {std::pair{2, 2}, {3, 1}, {3, 2}, {5, 1}, {7, 2}}) {
+  for (const auto& [size, stride] : {std::pair{2, 2}, {3, 1}, {3, 2}, {5, 1}, {5, 3}, {7, 2}}) {
     const Tensor box = ones({size, size, channels, 1});
     const Tensor expected = nn::depthwise_conv2d(x, box, stride, "SAME") /
                             nn::depthwise_conv2d(ones_like(x), box, stride, "SAME");
