@@ -24,26 +24,19 @@ HWY_INLINE bool beats(T x, T best) {
   return (kFold == Fold::kMax ? x > best : x < best) | ((x != x) & (best == best));
 }
 
-template <Fold kFold>
-struct IntegerExtreme {
-  template <class V>
-  static HWY_INLINE V of(V a, V b) {
-    return kFold == Fold::kMax ? hn::Max(a, b) : hn::Min(a, b);
-  }
-};
-
 /// A row of integers must fill a vector.
 template <Fold kFold, class T>
 HWY_INLINE T extreme_of_row(const T* row, int64_t length) {
+  using Op = fold::Extreme<kFold == Fold::kMax>;
   if constexpr (std::is_floating_point_v<T>) {
-    return fold::row<std::conditional_t<kFold == Fold::kMax, fold::Max, fold::Min>>(row, length);
+    return fold::row<Op>(row, length);
   } else {
     const AllLanes<T> lanes;
     auto extremes = lanes.load(row + length - lanes.count);
     for (int64_t i = 0; i + lanes.count < length; i += lanes.count) {
-      extremes = IntegerExtreme<kFold>::of(extremes, lanes.load(row + i));
+      extremes = Op::of(extremes, lanes.load(row + i));
     }
-    return fold::across_lanes<IntegerExtreme<kFold>>(extremes);
+    return fold::across_lanes<Op>(extremes);
   }
 }
 
@@ -146,8 +139,8 @@ template <Fold kFold, int kColumns, class T>
 HWY_INLINE void search_table(const Search& search, const T* table, int64_t at, Results results) {
   const int64_t width = search.sizes.inner;
   if constexpr (kColumns > 1) {
-    if (width < kColumns)
-      return search_table < kFold, kColumns == kWide ? kWide / 4 : 1 > (search, table, at, results);
+    constexpr int kNarrower = kColumns == kWide ? kWide / 4 : 1;
+    if (width < kColumns) return search_table<kFold, kNarrower>(search, table, at, results);
   }
   for (int64_t next = 0; next < width; next += kColumns) {
     const int64_t column = std::min(next, width - kColumns);

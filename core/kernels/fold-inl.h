@@ -1,4 +1,4 @@
-// Folding rows and columns of floats into sums and extremes, for the kernels that do so. Highway
+// Folding rows and columns into sums and extremes, for the kernels that do so. Highway
 // compiles this once for each instruction set, so it has a guard that toggles.
 //
 // Sums are kept accurate by blocks: a few dozen terms are added in vectors of their own type, and
@@ -46,23 +46,25 @@ struct Product {
   }
 };
 
-struct Max {
-  static constexpr double kIdentity = -simd::kInfinity;
-  static HWY_INLINE double of(double a, double b) { return a < b || b != b ? b : a; }
+/// The larger or the smaller of two, or a NaN if either is one.
+template <bool kIsMax>
+struct Extreme {
+  static constexpr double kIdentity = kIsMax ? -simd::kInfinity : simd::kInfinity;
   template <class V>
   static HWY_INLINE V of(V a, V b) {
-    return simd::max(a, b);
+    if constexpr (std::is_integral_v<V>) {
+      return (kIsMax ? a < b : b < a) ? b : a;
+    } else if constexpr (std::is_floating_point_v<V>) {
+      return (kIsMax ? a < b : b < a) || b != b ? b : a;
+    } else if constexpr (std::is_integral_v<hn::TFromV<V>>) {
+      return kIsMax ? hn::Max(a, b) : hn::Min(a, b);
+    } else {
+      return kIsMax ? simd::max(a, b) : simd::min(a, b);
+    }
   }
 };
-
-struct Min {
-  static constexpr double kIdentity = simd::kInfinity;
-  static HWY_INLINE double of(double a, double b) { return a > b || b != b ? b : a; }
-  template <class V>
-  static HWY_INLINE V of(V a, V b) {
-    return simd::min(a, b);
-  }
-};
+using Max = Extreme<true>;
+using Min = Extreme<false>;
 
 /// Folds the vectors `term(0)` to `term(n - 1)`, in four chains that hide each other's latency.
 template <class Op, class Term>

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <limits>
-#include <numeric>
+
 #include <type_traits>
 
 #undef HWY_TARGET_INCLUDE
@@ -26,22 +26,17 @@ HWY_INLINE int64_t fold_tiny_rows(int64_t rows, int64_t length, const Term& term
   if constexpr (2 * kRun > kLanes) {
     return 0;
   } else {
+    if (rows < kLanes) return 0;
     if (length > kRun) return fold_tiny_rows<Op, T, 2 * kRun>(rows, length, term, divisor, out);
     const hn::ScalableTag<T> d;
-    hwy::MakeSigned<T> picks[kLanes];
-    T places[kLanes];
-    for (int lane = 0; lane < kLanes; ++lane) {
-      picks[lane] = lane / kRun * length + lane % kRun;
-      places[lane] = lane % kRun;
-    }
-    const auto spread = hn::SetTableIndices(d, picks);
-    const auto is_element = hn::Lt(hn::LoadU(d, places), hn::Set(d, length));
+    const LanePicks<T> spread(kRun, length);
+    const LanePicks<T> place_in_run(kRun, 0);
+    const auto is_element = hn::Lt(place_in_run(hn::Iota(d, 0)), hn::Set(d, length));
     const FirstLanes<T> loaded{kLanes / kRun * length};
     int64_t row = 0;
     for (; row + kLanes <= rows; row += kLanes) {
       const auto totals = fold::runs<Op, kRun>([&](int part) HWY_ATTR {
-        const auto elements =
-            hn::TableLookupLanes(term(row * length + part * loaded.count, loaded), spread);
+        const auto elements = spread(term(row * length + part * loaded.count, loaded));
         return hn::IfThenElse(is_element, elements, hn::Set(d, Op::kIdentity));
       });
       hn::StoreU(divisor == 1 ? totals : totals / hn::Set(d, divisor), d, out + row);
@@ -128,50 +123,60 @@ void reduce_as(const Reduction& reduction, const void* elements, void* results) 
   }
 }
 
-/// The order of integers doesn't matter, so the compiler is free to vectorise these loops.
-/// `on_vectors` is `combine` for the folds that Highway has.
-template <class T, class Combine, class OnVectors = std::nullptr_t>
-HWY_NOINLINE HWY_FLATTEN void reduce_plainly(const Reduction& reduction, const void* elements,
-                                             void* results, T identity, Combine combine,
-                                             OnVectors on_vectors = {}) {
-  const T* in = static_cast<const T*>(elements);
-  T* out = static_cast<T*>(results);
+/// The order of integers doesn't matter, so the compiler is free to vectorise this.
+template <class Op, class T>
+HWY_INLINE T fold_integer_row(const T* row, int64_t length, T total) {
+  int64_t i = 0;
+  const auto take_batches_of = [&](int64_t batch) HWY_ATTR {
+    for (; i + batch <= length; i += batch) {
+      for (int64_t j = 0; j < batch; ++j) total = Op::of(total, row[i + j]);
+    }
+  };
+  take_batches_of(simd::kBatch);
+  take_batches_of(simd::kBatch / 4);
+  take_batches_of(1);
+  return total;
+}
+
+template <class Op, class T>
+HWY_INLINE void fold_integer_columns(const Reduction& reduction, const T* in, T identity, T* out) {
   const int64_t length = reduction.sizes.length;
   const int64_t inner = reduction.sizes.inner;
-  for (int64_t row = 0; row < reduction.sizes.outer; ++row, out += inner) {
-    if (reduction.stride == 1) {
-      T total = identity;
-      int64_t i = 0;
-      const auto take_batches_of = [&](int64_t batch) HWY_ATTR {
-        for (; i + batch <= length; i += batch) {
-          for (int64_t j = 0; j < batch; ++j) total = combine(total, in[i + j]);
-        }
-      };
-      take_batches_of(simd::kBatch);
-      take_batches_of(simd::kBatch / 4);
-      *out = std::accumulate(in + i, in + length, total, combine);
-      in += length;
-      continue;
-    }
-    std::fill_n(out, inner, identity);
-    if constexpr (!std::is_null_pointer_v<OnVectors> && sizeof(T) >= 4) {
-      // Narrow totals stay in a register for a batch of rows.
-      if (inner < simd::kBatch) {
-        for (int64_t first = 0; first < length; first += simd::kBatch) {
-          const int64_t steps = std::min(simd::kBatch, length - first);
-          for_each_vector<T>({0, inner}, [&](int64_t column, auto lanes) HWY_ATTR {
-            auto totals = first == 0 ? broadcast(identity) : lanes.load(out + column);
-            for (int64_t step = 0; step < steps; ++step)
-              totals = on_vectors(totals, lanes.load(in + step * reduction.stride + column));
-            lanes.store(totals, out + column);
-          });
-          in += steps * reduction.stride;
-        }
-        continue;
+  const int64_t stride = reduction.stride;
+  // Highway can neither mask bytes nor, on every processor, multiply wide integers.
+  if constexpr (sizeof(T) >= 4 && !std::is_same_v<Op, fold::Product>) {
+    // Totals stay in a register for a batch of rows, if those are narrow or few.
+    constexpr int64_t kFewRows = 8;
+    if (length > 0 && (inner < simd::kBatch || length <= kFewRows)) {
+      for (int64_t first = 0; first < length; first += simd::kBatch) {
+        const int64_t end = std::min(first + simd::kBatch, length);
+        for_each_vector<T>({0, inner}, [&](int64_t column, auto lanes) HWY_ATTR {
+          auto totals = first == 0 ? broadcast(identity) : lanes.load(out + column);
+          for (int64_t row = first; row < end; ++row)
+            totals = Op::of(totals, lanes.load(in + row * stride + column));
+          lanes.store(totals, out + column);
+        });
       }
+      return;
     }
-    for (int64_t step = 0; step < length; ++step, in += reduction.stride) {
-      simd::generate(out, inner, [=](int64_t i) HWY_ATTR { return combine(out[i], in[i]); });
+  }
+  std::fill_n(out, inner, identity);
+  for (int64_t row = 0; row < length; ++row, in += stride) {
+    simd::generate(out, inner, [=](int64_t i) HWY_ATTR { return Op::of(out[i], in[i]); });
+  }
+}
+
+template <class Op, class T>
+HWY_NOINLINE HWY_FLATTEN void fold_integers(const Reduction& reduction, const void* elements,
+                                            void* results, T identity) {
+  const auto [outer, length, inner] = reduction.sizes;
+  const T* in = static_cast<const T*>(elements);
+  T* out = static_cast<T*>(results);
+  for (int64_t i = 0; i < outer; ++i, in += length * reduction.stride, out += inner) {
+    if (reduction.stride == 1) {
+      *out = fold_integer_row<Op>(in, length, identity);
+    } else {
+      fold_integer_columns<Op>(reduction, in, identity, out);
     }
   }
 }
@@ -182,23 +187,14 @@ void reduce_integers(const Reduction& reduction, const void* in, void* out,
                      T highest = std::numeric_limits<T>::max()) {
   using Wrapping = std::make_unsigned_t<T>;
   switch (reduction.fold) {
-    case Fold::kSum:
-      return reduce_plainly<Wrapping>(reduction, in, out, 0, std::plus<Wrapping>(),
-                                      [](auto a, auto b) HWY_ATTR { return hn::Add(a, b); });
-    case Fold::kSumOfSquares:
-      return reduce_plainly<Wrapping>(
-          reduction, in, out, 0, [](Wrapping total, Wrapping x) HWY_ATTR { return total + x * x; });
     case Fold::kProduct:
-      return reduce_plainly<Wrapping>(reduction, in, out, 1, std::multiplies<Wrapping>());
+      return fold_integers<fold::Product, Wrapping>(reduction, in, out, 1);
     case Fold::kMax:
-      return reduce_plainly<T>(
-          reduction, in, out, std::numeric_limits<T>::min(),
-          [](T a, T b) HWY_ATTR { return a < b ? b : a; },
-          [](auto a, auto b) HWY_ATTR { return hn::Max(a, b); });
+      return fold_integers<fold::Max>(reduction, in, out, std::numeric_limits<T>::min());
     case Fold::kMin:
-      return reduce_plainly<T>(
-          reduction, in, out, highest, [](T a, T b) HWY_ATTR { return b < a ? b : a; },
-          [](auto a, auto b) HWY_ATTR { return hn::Min(a, b); });
+      return fold_integers<fold::Min>(reduction, in, out, highest);
+    default:
+      return fold_integers<fold::Sum, Wrapping>(reduction, in, out, 0);
   }
 }
 

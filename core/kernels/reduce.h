@@ -17,6 +17,7 @@ struct AlongAxis {
 };
 
 /// For bool, the minimum is "all" and the maximum is "any". Integers wrap, and a NaN comes out.
+/// Only floats have a sum of squares.
 enum class Fold { kSum, kSumOfSquares, kProduct, kMax, kMin };
 
 struct Reduction {

@@ -47,7 +47,18 @@ Kernel bind_integer_mean(const Binding& b) {
   const DType dtype = b.dtype(0);
   const int64_t widened = dtype == int64 ? 0 : b.size(0);
   const int64_t results = b.output_size();
-  const int64_t count = std::max<int64_t>(terms_per_result(b), 1);
+  static constexpr int64_t kBlock = 512;
+  const std::vector counts(std::min(results, kBlock), std::max<int64_t>(terms_per_result(b), 1));
+  const auto divide = [dtype, counts, quotients = kernels::formula_loop("Div", int64),
+                       narrow = kernels::cast_loop(int64, dtype)](int64_t* sums, Range share,
+                                                                  std::byte* means) {
+    for (int64_t at = share.begin; at < share.end; at += kBlock) {
+      const void* const operands[] = {sums + at, counts.data()};
+      const int64_t length = std::min(kBlock, share.end - at);
+      quotients(operands, sums + at, length, 0);
+      narrow(operands, means + at * dtype.size(), length, 0);
+    }
+  };
   return {[=, widen = kernels::cast_loop(dtype, int64)](const KernelArgs& args) {
             auto* wide = args.scratch<int64_t>();
             int64_t* sums = wide + widened;
@@ -57,13 +68,8 @@ Kernel bind_integer_mean(const Binding& b) {
             });
             void* const buffers[] = {dtype == int64 ? args.inputs[0] : wide, sums};
             sum.run({buffers, buffers + 1, sums + results, args.workers, args.run});
-            visit_among<int32_t, int64_t, uint8_t>(dtype, [&]<class T>() {
-              args.workers.for_ranges(results, rows_per_thread(1, 8),
-                                      [=, out = args.out<T>()](Range share, int) {
-                                        for (int64_t i = share.begin; i < share.end; ++i)
-                                          out[i] = sums[i] / count;
-                                      });
-            });
+            args.workers.for_ranges(results, rows_per_thread(1, 8),
+                                    [&](Range share, int) { divide(sums, share, args.out()); });
           },
           (widened + results) * sizeof(int64_t) + sum.scratch_bytes};
 }

@@ -200,7 +200,7 @@ TEST_CASE("integer folds, scans and searches agree with plain loops along each a
   const Tensor x = tf::placeholder(dtype, values.shape());
   const Tensors results{tf::reduce_sum(x, axis, true), tf::reduce_max(x, axis, true),
                         tf::cumsum(x, {.axis = axis, .exclusive = true, .reverse = true}),
-                        tf::argmax(x, axis)};
+                        tf::argmax(x, axis), tf::reduce_mean(x, axis, true)};
   on_each_instruction_set([&] {
     tf::Session session({.intra_op_parallelism_threads = 3});
     const std::vector<Array> got = session.run(results, {{x, values.astype(dtype)}});
@@ -208,6 +208,9 @@ TEST_CASE("integer folds, scans and searches agree with plain loops along each a
     check_close(got[1], reduce_plainly(kReducers[2], values, {axis}), 0);
     check_close(got[2], Array(sums_after, values.shape()), 0);
     check_close(got[3].reshape({-1}), places, 0);
+    std::vector<double> means = got[0].to_vector<double>();
+    for (double& mean : means) mean /= static_cast<double>(length);
+    check_close(got[4], Array(means, got[0].shape()).astype(dtype));
   });
 }
 
