@@ -5,6 +5,8 @@
 #include <cstring>
 #include <utility>
 
+#include "sluice/core/kernels/copy_bytes.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "sluice/core/kernels/walk.cc"
 #include <hwy/foreach_target.h>
@@ -46,17 +48,13 @@ HWY_INLINE int64_t spread_short_rows(const float* in, Walk::Grid source, float* 
   const FirstLanes<float> read{(together - 1) * source.row_stride +
                                (columns - 1) * source.column_stride + 1};
   if (read.count > kLanes) return 0;
-  int32_t picks[kLanes] = {};
-  for (int64_t row = 0, lane = 0; row < together; ++row) {
-    for (int64_t i = 0; i < columns; ++i)
-      picks[lane++] = row * source.row_stride + i * source.column_stride;
-  }
-  const auto spread = hn::SetTableIndices(hn::ScalableTag<float>(), picks);
+  const LanePicks<float> spread(columns, [=](int64_t row, int64_t column) {
+    return row * source.row_stride + column * source.column_stride;
+  });
   const FirstLanes<float> written{together * columns};
   int64_t row = 0;
   for (; row + together <= rows; row += together) {
-    written.store(hn::TableLookupLanes(read.load(in + row * source.row_stride), spread),
-                  out + row * columns);
+    written.store(spread(read.load(in + row * source.row_stride)), out + row * columns);
   }
   return row;
 }
@@ -159,6 +157,15 @@ Walk::Walk(const StridedView& view, size_t element_bytes)
     }
   }
   if (axes_.empty()) axes_.push_back({1, 1});
+
+  constexpr int64_t kLongestPeriod = 64;
+  constexpr int64_t kFewestRepeats = 8;
+  int64_t period = row().size;
+  for (size_t axis = 1; axis < axes_.size() && period <= kLongestPeriod; ++axis) {
+    const auto [size, stride] = axes_[axis];
+    if (stride == 0 && size >= kFewestRepeats) repetition_ = {period, period * size};
+    period *= size;
+  }
 }
 
 std::optional<int64_t> Walk::slice_stride(int64_t slices) const {
@@ -210,6 +217,24 @@ void Walk::for_each_stretch(int64_t begin, int64_t count, const Visit& visit) co
 
 const std::byte* Walk::read(const std::byte* base, int64_t begin, int64_t count,
                             std::byte* buffer) const {
+  if (repetition_.period == 0) return read_stretches(base, begin, count, buffer);
+  for (int64_t done = 0; done < count;) {
+    const int64_t length =
+        std::min(count - done, repetition_.length - (begin + done) % repetition_.length);
+    std::byte* to = buffer + done * element_bytes_;
+    const int64_t first = std::min(length, repetition_.period);
+    const std::byte* period = read_stretches(base, begin + done, first, to);
+    if (period != to) copy_bytes(to, period, first * element_bytes_);
+    for (int64_t have = first; have < length; have *= 2) {
+      copy_bytes(to + have * element_bytes_, to, std::min(have, length - have) * element_bytes_);
+    }
+    done += length;
+  }
+  return buffer;
+}
+
+const std::byte* Walk::read_stretches(const std::byte* base, int64_t begin, int64_t count,
+                                      std::byte* buffer) const {
   const std::byte* elements = buffer;
   for_each_stretch(begin, count, [&](const Stretch& stretch, int64_t done) {
     const std::byte* from = base + stretch.offset * element_bytes_;

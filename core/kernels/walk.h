@@ -64,12 +64,25 @@ class Walk {
     int64_t columns;
   };
 
+  /// Where a few elements come again and again, they are quicker to copy from their first copy.
+  struct Repetition {
+    bool operator==(const Repetition&) const = default;
+
+    /// Zero if there is none.
+    int64_t period = 0;
+    /// How many positions it lasts, before other elements take over.
+    int64_t length = 0;
+  };
+
+  const std::byte* read_stretches(const std::byte* base, int64_t begin, int64_t count,
+                                  std::byte* buffer) const;
   /// Calls `visit(stretch, positions before it)` on those that make up a run of positions.
   template <class Visit>
   void for_each_stretch(int64_t begin, int64_t count, const Visit& visit) const;
   Grid grid() const { return {axes_.size() > 1 ? axes_[1].stride : 0, row().stride}; }
 
   std::vector<Axis> axes_;  // Innermost first.
+  Repetition repetition_;
   int64_t offset_;
   int64_t element_bytes_;
   CopyGrid copy_;

@@ -103,6 +103,22 @@ TEST_CASE("small work stays out of a large loop") {
   CHECK(graph.check({tf::exp(tiled) * graph.input({9, 8})}) == Ops{"Exp", "Mul"});
 }
 
+TEST_CASE("an operand that repeats a few elements is broadcast like any other") {
+  const tf::DType dtype = GENERATE(tf::float32, tf::float64);
+  const tf::Shape whole{5, 3, 301, 2, 7};
+  for (const tf::Shape& shape : {tf::Shape{5, 1, 1, 2, 1}, {3, 1, 2, 7}, {5, 3, 1, 1, 7}, {7}}) {
+    const tf::Array few = random_array(dtype, shape);
+    const Tensor x = tf::placeholder(dtype, whole);
+    const tf::Array sum = tf::Session({.intra_op_parallelism_threads = 3})
+                              .run(x + tf::constant(few), {{x, tf::Array::zeros(dtype, whole)}});
+    std::vector<int64_t> repeats = whole.as_list();
+    tf::Shape padded = shape;
+    while (padded.rank() < whole.rank()) padded.insert(0, 1);
+    for (int axis = 0; axis < whole.rank(); ++axis) repeats[axis] /= padded[axis];
+    check_close(sum, evaluate(tf::tile(few.reshape(padded), repeats)), 0);
+  }
+}
+
 TEST_CASE("identities cost nothing") {
   FedGraph graph;
   const Tensor x = graph.input({4, 3});
