@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "sluice/core/workers.h"
 
@@ -31,5 +32,31 @@ struct GatherSizes {
 /// The indices must be in range.
 void gather_rows(const GatherSizes& sizes, const std::byte* params, IndexReader indices,
                  std::byte* out, Workers& workers);
+
+/// Adds row `i` of `updates`, times `sign`, to a row of `table`. For rows of less than a cache
+/// line, which are worth neither a call nor a vector. Integers wrap.
+template <class T>
+struct ShortRowAdder {
+  using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+
+  void operator()(int64_t row, int64_t i) const {
+    for (int64_t j = 0; j < row_size; ++j) {
+      T& sum = table[row * row_size + j];
+      sum = static_cast<T>(sum + sign * updates[i * row_size + j]);
+    }
+  }
+
+  T* table;
+  const T* updates;
+  int64_t row_size;
+  Wrapping sign = 1;
+};
+
+/// One of `count` places. The golden ratio spreads any run of `i` evenly over them, in step with no
+/// period of the data.
+inline int64_t golden_place(int64_t i, int64_t count) {
+  constexpr uint32_t kGoldenFraction = 0x9E3779B9;
+  return static_cast<int64_t>((uint64_t{static_cast<uint32_t>(i) * kGoldenFraction} * count) >> 32);
+}
 
 }  // namespace sluice::kernels

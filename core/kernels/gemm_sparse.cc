@@ -7,6 +7,7 @@
 #include <bit>
 #include <utility>
 
+#include "sluice/core/kernels/gather.h"
 #include "sluice/core/kernels/gemm_methods.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -173,13 +174,10 @@ void multiply(const Gemm<float>& product, const Panels& plan) {
 /// The share of nonzero elements, from a few vectors spread over a matrix with contiguous rows.
 double sample_density(MatrixView<float> matrix, int64_t rows, int64_t columns) {
   constexpr int64_t kSamples = 32;
-  // Multiples of the golden ratio, in 32-bit fractions, fall in step with no period of the data.
-  constexpr uint32_t kGoldenStep = 0x9e3779b9;
   const int64_t lanes = std::min(columns, kLanes);
   int64_t nonzero = 0;
-  for (uint32_t i = 0; i < kSamples; ++i) {
-    const int64_t column = (uint64_t{i * kGoldenStep} * (columns - lanes + 1)) >> 32;
-    const float* sample = matrix.at(rows * i / kSamples, column);
+  for (int64_t i = 0; i < kSamples; ++i) {
+    const float* sample = matrix.at(rows * i / kSamples, golden_place(i, columns - lanes + 1));
     nonzero += std::popcount(nonzero_lanes(simd::load_partial(Tag(), sample, lanes)));
   }
   return static_cast<double>(nonzero) / static_cast<double>(kSamples * lanes);

@@ -1,5 +1,7 @@
 // Ops that read or write the places that a tensor of indices names.
 
+#include <array>
+
 #include "sluice/core/kernels/copy_bytes.h"
 #include "sluice/core/kernels/elementwise.h"
 #include "sluice/ops/array/support.h"
@@ -138,20 +140,35 @@ struct Coordinates {
         count(c.shape(input).slice(0, -1).num_elements()),
         row_size(whole.slice(depth).num_elements()) {}
 
-  int64_t row(const KernelArgs& args, int64_t i) const {
-    const kernels::IndexReader indices{args.in(input), dtype == int64};
-    int64_t row = 0;
-    for (int axis = 0; axis < depth; ++axis) {
-      const int64_t index = indices[i * depth + axis];
-      const int64_t size = whole.begin()[axis];
-      if (index < 0 || index >= size) refuse(indices, i);
-      row = row * size + index;
+  // Calls `visit(row, i)` for each place `i` of `share`, in order.
+  template <class Visit>
+  void for_each(const KernelArgs& args, Range share, Visit visit) const {
+    // Listing a batch first leaves a loop in which many reads of the rows can wait at once.
+    constexpr int64_t kBatch = 256;
+    std::array<int64_t, kBatch> rows;
+    for (int64_t first = share.begin; first < share.end; first += kBatch) {
+      const Range batch{first, std::min(first + kBatch, share.end)};
+      dtype == int64 ? list_rows(args.in<int64_t>(input), batch, rows.data())
+                     : list_rows(args.in<int32_t>(input), batch, rows.data());
+      for (int64_t i = batch.begin; i < batch.end; ++i) visit(rows[i - first], i);
     }
-    return row;
   }
 
-  [[noreturn]] void refuse(kernels::IndexReader indices, int64_t i) const {
-    fail("indices holds ", Array::wrap(dtype, {count, depth}, indices.data)[i],
+  template <class Index>
+  void list_rows(const Index* indices, Range batch, int64_t* rows) const {
+    std::fill_n(rows, batch.size(), 0);
+    for (int64_t axis = 0, step = depth; axis < step; ++axis) {
+      const int64_t size = whole[axis];
+      for (int64_t i = batch.begin; i < batch.end; ++i) {
+        const int64_t index = indices[i * step + axis];
+        if (index < 0 || index >= size) refuse(indices, i);
+        rows[i - batch.begin] = rows[i - batch.begin] * size + index;
+      }
+    }
+  }
+
+  [[noreturn]] void refuse(const void* indices, int64_t i) const {
+    fail("indices holds ", Array::wrap(dtype, {count, depth}, indices)[i],
          ", which is outside the shape ", whole);
   }
 
@@ -169,10 +186,12 @@ Kernel bind_gather_nd(const Binding& c) {
   return {[=](const KernelArgs& args) {
     const int64_t grain = kernels::kCopyGrainBytes / std::max<int64_t>(bytes, 64);
     args.workers.for_ranges(places.count, grain, [&](Range share, int) {
-      for (int64_t i = share.begin; i < share.end; ++i) {
-        kernels::copy_bytes(args.out() + i * bytes, args.in(0) + places.row(args, i) * bytes,
-                            bytes);
-      }
+      kernels::with_row_bytes(bytes, [&](auto size) {
+        places.for_each(args, share,
+                        [size, in = args.in(0), out = args.out()](int64_t row, int64_t i) {
+                          kernels::copy_bytes(out + i * size, in + row * size, size);
+                        });
+      });
     });
   }};
 }
@@ -191,17 +210,13 @@ void infer_scatter_nd(Inference& c) {
   c.output(c.dtype(1), whole);
 }
 
-// For rows of less than a cache line, which are worth neither vectors nor threads.
+// For rows that are worth no threads.
 template <class T>
 Kernel scatter_short_rows(const Coordinates& places, Kernel clear) {
-  using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
   return {[places, clear = std::move(clear)](const KernelArgs& args) {
     clear.run(args);
-    for (int64_t i = 0; i < places.count; ++i) {
-      T* sums = args.out<T>() + places.row(args, i) * places.row_size;
-      std::transform(sums, sums + places.row_size, args.in<T>(1) + i * places.row_size, sums,
-                     std::plus<Wrapping>());
-    }
+    places.for_each(args, {0, places.count},
+                    kernels::ShortRowAdder<T>{args.out<T>(), args.in<T>(1), places.row_size});
   }};
 }
 
@@ -219,12 +234,11 @@ Kernel bind_scatter_nd(const Binding& c) {
     // Threads divide the result's rows, not the indices, since those may repeat.
     args.workers.for_ranges(rows, kernels::kCopyGrainBytes / bytes, [&](Range share, int) {
       std::fill_n(args.out() + share.begin * bytes, share.size() * bytes, std::byte{0});
-      for (int64_t i = 0; i < places.count; ++i) {
-        const int64_t row = places.row(args, i);
-        if (row < share.begin || row >= share.end) continue;
+      places.for_each(args, {0, places.count}, [&](int64_t row, int64_t i) {
+        if (row < share.begin || row >= share.end) return;
         const void* const terms[] = {args.out() + row * bytes, args.in(1) + i * bytes};
         add(terms, args.out() + row * bytes, places.row_size, 0);
-      }
+      });
     });
   }};
 }

@@ -51,7 +51,7 @@ class IndexedRows {
         size_t found = 0;
         for (; i < count_ && found < own.size(); ++i) {
           own[found] = i;
-          found += owner_of(indices[i] >> group_bits, parts) == part;
+          found += kernels::golden_place(indices[i] >> group_bits, parts) == part;
         }
         for (const int64_t each : std::span(own).first(found)) own_update(indices[each], each);
       }
@@ -59,11 +59,6 @@ class IndexedRows {
   }
 
  private:
-  /// Multiples of the golden ratio, in 32-bit fractions, spread any run of groups evenly.
-  static int owner_of(int64_t group, int parts) {
-    return static_cast<int>((uint64_t{static_cast<uint32_t>(group) * 0x9E3779B9U} * parts) >> 32);
-  }
-
   int input_;
   bool is_wide_;
   int64_t count_;

@@ -14,16 +14,6 @@ namespace {
 constexpr int kIndicesInput = 1;
 constexpr int kUpdatesInput = 2;
 
-/// What optimizers do to narrow embeddings, whose rows aren't worth a call or a vector.
-Kernel add_to_short_rows(const IndexedRows& rows, float sign) {
-  return {[=](const KernelArgs& args) {
-    rows.for_each(args, [sign, size = rows.row_size(), table = args.state<float>(0),
-                         updates = args.in<float>(kUpdatesInput)](int64_t row, int64_t i) {
-      for (int64_t j = 0; j < size; ++j) table[row * size + j] += sign * updates[i * size + j];
-    });
-  }};
-}
-
 /// `formula` combines the old row with its update. Without one, the update replaces it.
 Kernel bind_scatter(const Binding& b, const std::string& formula) {
   const DType dtype = b.dtype(0);
@@ -32,7 +22,12 @@ Kernel bind_scatter(const Binding& b, const std::string& formula) {
   const bool is_scalar = b.shape(kUpdatesInput).rank() == 0;
   if (dtype == float32 && !is_scalar && row_bytes < kAlignment &&
       (formula == "Add" || formula == "Sub")) {
-    return add_to_short_rows(rows, formula == "Add" ? 1 : -1);
+    // What optimizers do to narrow embeddings.
+    return {[rows, sign = formula == "Add" ? 1.0F : -1.0F](const KernelArgs& args) {
+      rows.for_each(
+          args, kernels::ShortRowAdder<float>{args.state<float>(0), args.in<float>(kUpdatesInput),
+                                              rows.row_size(), sign});
+    }};
   }
   return {[=, combine = kernels::formula_loop(formula, dtype)](const KernelArgs& args) {
             const std::byte* updates = args.in(kUpdatesInput);
