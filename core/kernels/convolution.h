@@ -42,6 +42,8 @@ struct ConvolutionSpec {
   /// It is a transposed convolution's input, or a filter gradient's second operand.
   /// Such a convolution has no bias, activation or pool.
   std::optional<Window> unpool{};
+  /// Whether the filter is packed once for many runs.
+  bool keeps_filter = false;
 };
 
 /// The same computation on the same memory, described so that more methods suit it: a single row

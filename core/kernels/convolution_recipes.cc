@@ -42,6 +42,9 @@ constexpr WalkCost kScatterCost{18, 2.2, 10};
 // Saving less than this isn't worth Winograd's larger rounding errors.
 constexpr double kLeastWinogradGain = 10'000;
 
+// So few pixels read a filter too seldom to pay for packing it.
+constexpr int64_t kFewPixels = 128;
+
 // Narrow tiles wait for their loads.
 double tile_cost(int64_t vectors) { return vectors == 1 ? 1.25 : 1.05; }
 
@@ -154,7 +157,10 @@ std::vector<Recipe> recipes_for(Goal goal, const ConvolutionSpec& spec, int thre
   const ConvolutionShape& shape = spec.shape;
   const VectorUnit unit = direct_kernels<T>().unit;
   const Costs costs(spec, unit, threads);
-  std::vector<Recipe> recipes{{.panel = costs.panel(), .cost = costs.direct()}};
+  const bool spares_packing =
+      !spec.keeps_filter && shape.batch * shape.window.output_pixels() <= kFewPixels;
+  std::vector<Recipe> recipes{
+      {.panel = costs.panel(), .spares_packing = spares_packing, .cost = costs.direct()}};
   if constexpr (std::is_same_v<T, float>) {
     recipes.push_back({.method = Recipe::kInterleaved,
                        .panel = shape.out_channels,

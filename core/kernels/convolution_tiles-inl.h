@@ -231,12 +231,24 @@ class TiledConvolution final : public ConvolutionMethod<T> {
         const T* filter = walk.filter + y * walk.rows.filter_step + x * walk.columns.filter_step;
         int64_t at = y * walk.rows.input_step + x * walk.columns.input_step;
         const int64_t end = at + walk.run * Role::kGroup;
-        do {
+        const auto step = [&](Tile<T, kRows, kVectors>& sums) HWY_ATTR {
           add_outer_product(
-              tile, [&](int row) HWY_ATTR { return Role::image(inputs[row] + at); },
+              sums, [&](int row) HWY_ATTR { return Role::image(inputs[row] + at); },
               [&](int v) HWY_ATTR { return Role::filter(filter + v * Role::kChannels); });
           filter += walk.filter_stride;
           at += Role::kGroup;
+        };
+        // So few sums would each wait for their own last step, so three tiles take turns.
+        if constexpr (kRows * kVectors <= 2) {
+          Tile<T, kRows, kVectors> second;
+          Tile<T, kRows, kVectors> third;
+          while (end - at > 3 * Role::kGroup) step(tile), step(second), step(third);
+          tile.for_each([&](VectorOf<T>& sum, int row, int column) HWY_ATTR {
+            sum += second.sums[row][column / kLanes] + third.sums[row][column / kLanes];
+          });
+        }
+        do {
+          step(tile);
         } while (at != end);
       }
     }

@@ -89,11 +89,9 @@ Shape filter_shape(const kernels::ConvolutionShape& shape) {
 template <class T>
 bool split_off_packing(Flow& flow, Step& step) {
   if (step.attrs.contains("recipe")) return false;
-  const ConvolutionSpec spec = spec_of(flow.binding(step));
-  Recipe recipe = kernels::convolution_recipes<T>(spec, flow.device().threads).front();
-  constexpr int64_t kFewPixels = 128;
-  recipe.spares_packing = !step.inputs[1]->is_steady &&
-                          spec.shape.batch * spec.shape.window.output_pixels() <= kFewPixels;
+  ConvolutionSpec spec = spec_of(flow.binding(step));
+  spec.keeps_filter = step.inputs[1]->is_steady;
+  const Recipe recipe = kernels::convolution_recipes<T>(spec, flow.device().threads).front();
   const Attrs attrs =
       step.attrs.with({{"recipe", std::vector<int64_t>{recipe.method, recipe.panel, recipe.points,
                                                        recipe.group, recipe.spares_packing}}});
