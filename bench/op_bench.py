@@ -10,8 +10,9 @@ import re
 import statistics
 import sys
 import tempfile
+from itertools import product
 from pathlib import Path
-from typing import Any, Iterator, List, NamedTuple, Set, Tuple
+from typing import Any, Iterator, List, NamedTuple, Optional, Set, Tuple
 
 import numpy as np
 
@@ -39,6 +40,8 @@ class Timing(NamedTuple):
     size: str
     tensorflow_us: float
     sluice_us: float
+    # The time of TensorFlow's `Session.run`, where the quicker call returns views of the feeds.
+    copying_us: Optional[float]
 
     @property
     def speed_up(self) -> float:
@@ -86,7 +89,7 @@ def check(sluice: Path, arguments: List[str], expected: Any, out: Path) -> None:
 
 def measure(
     wanted: List[Any], inputs: Inputs, args: argparse.Namespace, compares: bool
-) -> Tuple[float, float]:
+) -> Tuple[float, float, Optional[float]]:
     with tempfile.TemporaryDirectory() as scratch, tf.Session() as session:
         arguments = export(inputs.feeds, wanted, Path(scratch))
         if tf.global_variables():
@@ -103,8 +106,11 @@ def measure(
             (median_us(step, args.seconds), time_sluice(args.sluice, arguments, args.seconds))
             for _ in range(max(args.rounds, 1))
         ]
+        copying_us = None
+        if any(np.may_share_memory(*pair) for pair in product(step(), inputs.feeds.values())):
+            copying_us = median_us(lambda: session.run(wanted, inputs.feeds), args.seconds)
         del step  # Before its session closes.
-        return min(theirs for theirs, _ in rounds), min(ours for _, ours in rounds)
+        return min(theirs for theirs, _ in rounds), min(ours for _, ours in rounds), copying_us
 
 
 def run_cases(args: argparse.Namespace, seen_ops: Set[str], failures: List[str]) -> List[Timing]:
@@ -134,13 +140,15 @@ def run_cases(args: argparse.Namespace, seen_ops: Set[str], failures: List[str])
 
 def cells(timing: Timing) -> List[str]:
     times = map(microseconds, (timing.tensorflow_us, timing.sluice_us))
-    return [timing.case, timing.size, *times, f"{timing.speed_up:.2f}×"]
+    copying = "" if timing.copying_us is None else microseconds(timing.copying_us)
+    return [timing.case, timing.size, *times, f"{timing.speed_up:.2f}×", copying]
 
 
 def summarize(timings: List[Timing]) -> None:
     slower = sorted((each for each in timings if each.speed_up < 1), key=lambda t: t.speed_up)
     if slower:
         header = ["Slower than TensorFlow", "size", "TensorFlow µs", "Sluice µs", "speed-up"]
+        header.append("TensorFlow µs, if it copies a view")
         print(markdown(header, list(map(cells, slower))), end="\n\n")
     for title, sizes in (("Small", SIZES[:1]), ("Large", SIZES[1:]), ("All", SIZES)):
         if speed_ups := [each.speed_up for each in timings if each.size in sizes]:
