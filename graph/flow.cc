@@ -126,6 +126,11 @@ Step* Value::made_by(std::string_view op) const {
   return producer != nullptr && producer->is(op) ? producer : nullptr;
 }
 
+Value* Value::before_update() const {
+  if (producer == nullptr || index >= std::ssize(producer->updated_inputs)) return nullptr;
+  return producer->inputs[producer->updated_inputs[index]];
+}
+
 Step* Value::sole_user() const {
   if (is_result || users.empty()) return nullptr;
   const auto is_first = [&](const Step* user) { return user == users[0]; };
@@ -248,8 +253,7 @@ Step& Flow::add_exactly(const OpDef& def, std::vector<Value*> inputs, Attrs attr
     sharing_->uses.add(step, i++);
     if (input->producer != nullptr) step.level = std::max(step.level, input->producer->level + 1);
   }
-  const bool is_steady = !def.has(kStateful | kSideEffect | kDataDependentShape) &&
-                         std::ranges::all_of(step.inputs, &Value::is_steady);
+  const bool is_steady = def.is_repeatable() && std::ranges::all_of(step.inputs, &Value::is_steady);
   for (const TensorInfo& info : outputs) {
     Value* output = add_value(info);
     output->is_steady = is_steady;

@@ -17,6 +17,8 @@ struct Value : TensorInfo {
   int64_t size() const { return shape.num_elements(); }
   /// Its producer if that is an `op`, or null.
   Step* made_by(std::string_view op) const;
+  /// The value that it is the next one of, if an update made it; otherwise null.
+  Value* before_update() const;
   /// The one step that uses it, or null if there are others or it is a result of the flow.
   Step* sole_user() const;
 

@@ -132,6 +132,8 @@ struct RowSplit {
 /// with an underscore is an op that only the planner makes.
 struct OpDef {
   bool has(uint32_t any_of) const { return (traits & any_of) != 0; }
+  /// Whether a result can be kept for as long as the inputs stay the same.
+  bool is_repeatable() const { return !has(kStateful | kSideEffect | kDataDependentShape); }
 
   std::string name{};
   std::vector<Arg> inputs{};

@@ -6,7 +6,6 @@
 #include <cstring>
 #include <iostream>
 
-#include "sluice/core/kernels/copy_bytes.h"
 #include "sluice/ops/op_support.h"
 
 namespace sluice {
@@ -75,7 +74,7 @@ Kernel bind_print(const Binding& c) {
   return {[summarize = data_summarizer(c), message = c.attr<std::string>("message", ""),
            limit = c.attr<int64_t>("first_n", -1), &printed = c.counter(),
            bytes = byte_size(c.dtype(0), c.shape(0))](const KernelArgs& args) {
-    kernels::copy_bytes(args.out(), args.in(0), bytes);
+    std::copy_n(args.in(0), bytes, args.out());
     if (limit < 0 || printed++ < limit) std::cerr << cat(message, summarize(args), "\n");
   }};
 }

@@ -163,6 +163,7 @@ Kernel bind_deal(const Binding& c, Direction direction) {
     const Range pixels{blocks.margins[2 * i], blocks.margins[2 * i] + image[i + 1]};
     for (const Deal& part : std::exchange(inside, {})) {
       part.cut(i, pixels, inside);
+      if (!to_batch) continue;
       part.cut(i, {0, pixels.begin}, margins);
       part.cut(i, {pixels.end, image[i + 1] + blocks.margin(i)}, margins);
     }
@@ -173,7 +174,7 @@ Kernel bind_deal(const Binding& c, Direction direction) {
     moves.push_back(to_batch ? Move{0, part.image, part.dealt} : Move{0, part.dealt, part.image});
   }
   for (const Deal& part : margins) {
-    if (to_batch) moves.push_back({Move::kZero, repeated_view(part.dealt.dims), part.dealt});
+    moves.push_back({Move::kZero, repeated_view(part.dealt.dims), part.dealt});
   }
   return moves_kernel(c.dtype(0), moves);
 }

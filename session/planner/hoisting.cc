@@ -10,7 +10,7 @@ constexpr int64_t kMostGrowth = 8;
 constexpr int64_t kSmallSize = 1 << 16;
 
 bool may_hoist(const Step& step) {
-  if (step.def->has(kStateful | kSideEffect | kDataDependentShape)) return false;
+  if (!step.def->is_repeatable()) return false;
   int64_t allowed = kSmallSize;
   for (const Value* input : step.inputs) allowed += kMostGrowth * input->size();
   return std::ranges::all_of(step.outputs,

@@ -38,10 +38,7 @@ std::vector<Step*> order_steps(Flow& flow, std::span<const int> updated_argument
   for (const Value* next_value : std::span(flow.results()).last(updated_arguments.size())) {
     // The first of the steps that make the value in the variable's own memory.
     const Value* first = next_value;
-    while (first->producer != nullptr &&
-           first->index < std::ssize(first->producer->updated_inputs)) {
-      first = first->producer->inputs[first->producer->updated_inputs[first->index]];
-    }
+    while (first->before_update() != nullptr) first = first->before_update();
     const Step* step = first->producer;
     if (step == nullptr || step->def->has(kSideEffect)) continue;
     if (!step->def->has(kElementwise) && !step->def->works_in_place) continue;

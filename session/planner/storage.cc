@@ -1,7 +1,6 @@
 #include "sluice/session/planner/storage.h"
 
 #include <algorithm>
-#include <ranges>
 
 #include "sluice/core/memory.h"
 
@@ -45,7 +44,7 @@ Storage::Storage(const Flow& flow, const std::vector<Step*>& steps, int safe_fro
   plan.num_arguments = static_cast<int>(flow.arguments().size());
   find_views(steps);
   place_inputs(updated_arguments);
-  extend_destinations(steps);
+
   for (int time = 0; time < end_; ++time) {
     if (!is_view(*steps[time])) place_outputs(*steps[time], time);
   }
@@ -84,8 +83,12 @@ void Storage::place_inputs(std::span<const int> updated_arguments) {
     const Value& variable = *flow_.arguments()[updated_arguments[i]];
     if (variable.dtype == string) continue;
     buffers_[buffer_of_[variable.id]].may_be_overwritten = true;
-    if (variable.dtype == next_values[i]->dtype && variable.shape == next_values[i]->shape) {
-      destination_[next_values[i]->id] = buffer_of_[variable.id];
+    if (variable.dtype != next_values[i]->dtype || variable.shape != next_values[i]->shape)
+      continue;
+    // What an update turns into a variable's final value is best made in that variable too.
+    for (const Value* value = next_values[i]; value != nullptr; value = value->before_update()) {
+      if (value == next_values[i] || destination_[value->id] == Location::kNowhere)
+        destination_[value->id] = buffer_of_[variable.id];
     }
   }
   for (const Owner& owner : owners_) {
@@ -95,16 +98,6 @@ void Storage::place_inputs(std::span<const int> updated_arguments) {
         add_buffer({.base = Plan::Place::kFixed,
                     .constant = plan_.constants.emplace_back(value->value).bytes(),
                     .may_be_overwritten = false});
-  }
-}
-
-// What an update turns into a variable's final value is best made in that variable too.
-void Storage::extend_destinations(const std::vector<Step*>& steps) {
-  for (const Step* step : std::views::reverse(steps)) {
-    for (size_t i = 0; i < step->updated_inputs.size(); ++i) {
-      int& destination = destination_[step->inputs[step->updated_inputs[i]]->id];
-      if (destination == Location::kNowhere) destination = destination_[step->outputs[i]->id];
-    }
   }
 }
 
