@@ -1,6 +1,7 @@
 #include "sluice/core/kernels/depthwise.h"
 
 #include <algorithm>
+#include <span>
 #include <tuple>
 
 #undef HWY_TARGET_INCLUDE
@@ -77,8 +78,6 @@ struct Taps {
   const T* filter;
   int64_t channels;
   const SharedLanes<T>& shared;
-  // In a strip: how many taps along a row lead from one pixel's input to the next one's.
-  int64_t period = 0;
 };
 
 // Calls `convolve(channel, lanes)` on each vector from `first_channel` on.
@@ -128,25 +127,44 @@ HWY_NOINLINE HWY_FLATTEN void convolve_pixels(const PixelTile<T>& pixels, const 
   });
 }
 
-constexpr int kStripPixels = kMaxTilePixels;
+constexpr int kStripPixels = 8;
+constexpr int kFewestInStrip = 4;
 constexpr int kMostSlidingTaps = 4;
 
-// Adds `kTaps` taps, a period apart, of each of the rows. One load serves a pixel for each tap.
+// Neighbours in a row, whose windows overlap. They may hang over its ends.
+template <class T>
+struct Strip {
+  // The start of the row of the first taps.
+  const T* input;
+  // Where in it the first pixel's first tap lies, and the end of what may be read.
+  int64_t first;
+  int64_t end;
+  // How many taps lead from one pixel's input to the next one's.
+  int64_t period;
+  T* output;
+  int64_t output_step;
+  int64_t pixels;
+};
+
+// Adds `kTaps` taps of each row, a period apart from tap `x` on. One load serves a pixel for each.
 template <int kTaps, class T, class Lanes>
-HWY_INLINE void slide(Tile<T, kStripPixels, 1>& tile, const Taps<T>& taps, const T* input,
-                      const T* filter, const Lanes& lanes) {
-  const int64_t input_step = taps.period * taps.columns.input_step;
-  const int64_t filter_step = taps.period * taps.columns.filter_step;
+HWY_INLINE void slide(Tile<T, kStripPixels, 1>& tile, const Strip<T>& strip, const Taps<T>& taps,
+                      int64_t x, int64_t channel, const Lanes& lanes) {
+  const int64_t input_step = strip.period * taps.columns.input_step;
+  const int64_t filter_step = strip.period * taps.columns.filter_step;
   for (int64_t y = 0; y < taps.rows.count; ++y) {
+    const T* filter =
+        taps.filter + y * taps.rows.filter_step + x * taps.columns.filter_step + channel;
     VectorOf<T> weights[kTaps];
     SLUICE_UNROLL
-    for (int tap = 0; tap < kTaps; ++tap) {
-      weights[tap] = lanes.load_weights(filter + y * taps.rows.filter_step + tap * filter_step);
-    }
-    const T* next = input + y * taps.rows.input_step;
+    for (int tap = 0; tap < kTaps; ++tap)
+      weights[tap] = lanes.load_weights(filter + tap * filter_step);
+    const T* row = strip.input + y * taps.rows.input_step + channel;
+    int64_t at = strip.first + x * taps.columns.input_step;
     SLUICE_UNROLL
-    for (int i = 0; i < kStripPixels + kTaps - 1; ++i, next += input_step) {
-      const VectorOf<T> value = lanes.load(next);
+    for (int i = 0; i < kStripPixels + kTaps - 1; ++i, at += input_step) {
+      if (HWY_UNLIKELY(static_cast<uint64_t>(at) >= static_cast<uint64_t>(strip.end))) continue;
+      const VectorOf<T> value = lanes.load(row + at);
       SLUICE_UNROLL
       for (int tap = 0; tap < kTaps; ++tap) {
         if (tap > i || i - tap >= kStripPixels) continue;
@@ -156,58 +174,88 @@ HWY_INLINE void slide(Tile<T, kStripPixels, 1>& tile, const Taps<T>& taps, const
   }
 }
 
-// For a strip: a whole tile of neighbours in a row.
 template <class T>
-HWY_NOINLINE HWY_FLATTEN void convolve_strip(const PixelTile<T>& pixels, const Taps<T>& taps) {
-  const TapWalk& columns = taps.columns;
-  const int64_t period = taps.period;
+HWY_NOINLINE HWY_FLATTEN void convolve_strip(const Strip<T>& strip, const Taps<T>& taps) {
+  const int64_t width = taps.columns.count;
   for_each_vector_of(taps, 0, [&](int64_t channel, const auto& lanes) HWY_ATTR {
     Tile<T, kStripPixels, 1> tile;
-    for (int64_t phase = 0; phase < period; ++phase) {
-      for (int64_t x = phase; x < columns.count; x += kMostSlidingTaps * period) {
+    for (int64_t phase = 0; phase < strip.period; ++phase) {
+      for (int64_t x = phase; x < width; x += kMostSlidingTaps * strip.period) {
         int count = 1;
-        while (count < kMostSlidingTaps && x + count * period < columns.count) ++count;
+        while (count < kMostSlidingTaps && x + count * strip.period < width) ++count;
         with_constant<kMostSlidingTaps>(count, [&]<int kTaps>() HWY_ATTR {
-          slide<kTaps>(tile, taps, pixels.inputs[0] + x * columns.input_step + channel,
-                       taps.filter + x * columns.filter_step + channel, lanes);
+          slide<kTaps>(tile, strip, taps, x, channel, lanes);
         });
       }
     }
-    tile.for_each([&](VectorOf<T>& sum, int pixel, int)
-                      HWY_ATTR { lanes.store(sum, pixels.outputs[pixel] + channel); });
+    tile.for_each([&](VectorOf<T>& sum, int pixel, int) HWY_ATTR {
+      if (pixel < strip.pixels)
+        lanes.store(sum, strip.output + pixel * strip.output_step + channel);
+    });
   });
 }
 
 template <class T>
-void convolve_region(const Window& window, const Span& ys, const Span& xs,
-                     const ImagePair<T>& images, Taps<T> taps) {
-  const int64_t shared = taps.shared.pixels();
-  Window by_vectors = window;
-  by_vectors.columns.stride *= shared;
-  by_vectors.columns.spacing *= shared;
-  // Visits the tiles of `vectors` vectors of each row, from the `first`th pixel of the span on.
-  const auto for_tiles = [&](int64_t first, int64_t vectors, const auto& visit) HWY_ATTR {
-    const Span part{.first_output = xs.first_output + first * window.columns.spacing,
-                    .outputs = vectors,
-                    .first_input = xs.first_input + first * window.columns.stride};
-    if (vectors > 0) for_each_tile(by_vectors, ys, part, images, kMaxTilePixels, visit);
-  };
-  const auto convolve_tile = [&](const PixelTile<T>& tile) HWY_ATTR {
+void convolve_by_strips(const Window& window, const Span& ys, const Span& xs,
+                        const ImagePair<T>& images, const Taps<T>& taps) {
+  const int64_t advance = window.columns.stride * taps.channels;
+  const int64_t output_step = window.columns.spacing * taps.channels;
+  const int64_t period = advance / taps.columns.input_step;
+  const int64_t reach = (taps.columns.count - 1) * taps.columns.input_step + 1;
+  const Span row_starts{.first_output = xs.first_output, .outputs = 1};
+  for_each_tile(window, ys, row_starts, images, 1, [&](const PixelTile<T>& row) HWY_ATTR {
+    for (int64_t x = 0; x < xs.outputs; x += kStripPixels) {
+      const int64_t pixels = std::min<int64_t>(kStripPixels, xs.outputs - x);
+      const int64_t first = xs.first_input * taps.channels + x * advance;
+      const int64_t end = std::clamp<int64_t>(first + (pixels - 1) * advance + reach, 0,
+                                              window.columns.input * taps.channels);
+      convolve_strip<T>({row.inputs[0], first, end, period, row.outputs[0] + x * output_step,
+                         output_step, pixels},
+                        taps);
+    }
+  });
+}
+
+template <class T>
+void convolve_by_tiles(const Window& window, const Span& ys, const Span& xs,
+                       const ImagePair<T>& images, const Taps<T>& taps) {
+  for_each_tile(window, ys, xs, images, kMaxTilePixels, [&](const PixelTile<T>& tile) HWY_ATTR {
     with_constant<kMaxTilePixels>(
         tile.count, [&]<int kPixels>() HWY_ATTR { convolve_pixels<T, kPixels>(tile, taps); });
-  };
+  });
+}
 
-  const int64_t vectors = xs.outputs / shared;
-  const int64_t advance = by_vectors.columns.stride * taps.channels;
-  int64_t in_strips = 0;
-  if (vectors >= kStripPixels && advance % taps.columns.input_step == 0) {
-    taps.period = advance / taps.columns.input_step;
-    if (taps.period < taps.columns.count) in_strips = vectors - vectors % kStripPixels;
+// Whether `pixels` neighbours, whose inputs start `advance` apart, share enough loads. Those cost
+// more where they straddle cache lines.
+template <class T>
+bool make_strips(int64_t pixels, int64_t advance, const TapWalk& taps) {
+  const int64_t fewest_uses = advance % kTileLanes<T> == 0 ? 4 : 3;
+  return pixels >= kFewestInStrip && advance % taps.input_step == 0 &&
+         taps.count * taps.input_step >= fewest_uses * advance;
+}
+
+template <class T>
+void convolve_region(Window window, const Span& ys, Span xs, const ImagePair<T>& images,
+                     const Taps<T>& taps) {
+  const int64_t shared = taps.shared.pixels();
+  if (shared > 1) {
+    if (xs.outputs % shared != 0) {
+      // The last vector steps back to fit, and computes some outputs twice.
+      const int64_t last = xs.outputs - shared;
+      convolve_by_tiles(window, ys,
+                        {.first_output = xs.first_output + last * window.columns.spacing,
+                         .outputs = 1,
+                         .first_input = xs.first_input + last * window.columns.stride},
+                        images, taps);
+    }
+    // From here on, the pixels of a vector count as one.
+    window.columns.stride *= shared;
+    window.columns.spacing *= shared;
+    xs.outputs /= shared;
   }
-  for_tiles(0, in_strips, [&](const PixelTile<T>& tile) HWY_ATTR { convolve_strip(tile, taps); });
-  for_tiles(in_strips * shared, vectors - in_strips, convolve_tile);
-  // The last shared vector steps back to fit, and computes some outputs twice.
-  if (vectors * shared < xs.outputs) for_tiles(xs.outputs - shared, 1, convolve_tile);
+  const bool slides =
+      make_strips<T>(xs.outputs, window.columns.stride * taps.channels, taps.columns);
+  (slides ? convolve_by_strips<T> : convolve_by_tiles<T>)(window, ys, xs, images, taps);
 }
 
 template <class T>
@@ -217,7 +265,16 @@ void convolve(const Regions& regions, const ImagePair<T>& images, const T* filte
   const int64_t channels = images.input_depth;
   const int64_t tap = reverses_taps ? -channels : channels;
   if (reverses_taps) filter += (window.taps() - 1) * channels;
-  SharedLanes<T> shared(window.columns, channels);
+  const WindowAxis& across = window.columns;
+  SharedLanes<T> shared(across, channels);
+  shared.share_among(across.output);
+  // Strips take in a row's ends, unless those would split a shared vector.
+  const Span whole_row{
+      .outputs = across.output, .taps = across.size, .first_input = across.position(0)};
+  const bool takes_whole_rows = shared.pixels() == 1 && across.spacing == 1 &&
+                                make_strips<T>(across.output, across.stride * channels,
+                                               TapWalk::along(across, whole_row, channels, tap));
+  const auto column_spans = takes_whole_rows ? std::span(&whole_row, 1) : regions.columns;
   // Images go in groups that stay in the cache for their edges, and fill the tiles of small
   // regions.
   constexpr int64_t kCachedElements = (128 << 10) / sizeof(T);
@@ -230,8 +287,8 @@ void convolve(const Regions& regions, const ImagePair<T>& images, const T* filte
     for (const Span& ys : regions.rows) {
       const auto rows = TapWalk::along(window.rows, ys, window.columns.input * channels,
                                        window.columns.size * tap);
-      for (const Span& xs : regions.columns) {
-        const auto columns = TapWalk::along(window.columns, xs, channels, tap);
+      for (const Span& xs : column_spans) {
+        const auto columns = TapWalk::along(across, xs, channels, tap);
         const T* first = filter + rows.filter_start + columns.filter_start;
         shared.share_among(xs.outputs);
         convolve_region<T>(window, ys, xs, group, {rows, columns, first, channels, shared});

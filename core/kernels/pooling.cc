@@ -217,8 +217,7 @@ HWY_INLINE void spread_windows(const PoolShape& shape, T* spread, const Share& s
       !covers_once(shape.window.rows) || !covers_once(shape.window.columns) || vectors.spaced() > 2;
   if (adds) std::fill_n(spread, shape.images * shape.input_size(), T{0});
   // A load waits long for a store that overlaps it in part, as those of a window's row would.
-  const bool goes_by_columns =
-      adds && shape.channels < 2 * kTileLanes<T> && shape.channels != kTileLanes<T>;
+  const bool goes_by_columns = adds && shape.channels < kTileLanes<T>;
 
   const auto give = [=](auto patch, int64_t at, auto lanes) HWY_ATTR {
     const auto share_of = share(patch, at, lanes.outputs);

@@ -40,18 +40,19 @@ void copy_elements(const std::byte* from, Walk::Grid source, std::byte* to, Walk
 
 /// Writes consecutive rows, several to a vector, if those are short and come from few elements, as
 /// when a row or a column is broadcast. Gives how many rows that made.
-HWY_INLINE int64_t spread_short_rows(const float* in, Walk::Grid source, float* out, int64_t rows,
+template <class T>
+HWY_INLINE int64_t spread_short_rows(const T* in, Walk::Grid source, T* out, int64_t rows,
                                      int64_t columns) {
-  constexpr int64_t kLanes = kTileLanes<float>;
+  constexpr int64_t kLanes = kTileLanes<T>;
   if (2 * columns > kLanes || rows * columns < 4 * kLanes || source.row_stride < 0) return 0;
   const int64_t together = kLanes / columns;
-  const FirstLanes<float> read{(together - 1) * source.row_stride +
-                               (columns - 1) * source.column_stride + 1};
+  const FirstLanes<T> read{(together - 1) * source.row_stride +
+                           (columns - 1) * source.column_stride + 1};
   if (read.count > kLanes) return 0;
-  const LanePicks<float> spread(columns, [=](int64_t row, int64_t column) {
+  const LanePicks<T> spread(columns, [=](int64_t row, int64_t column) {
     return row * source.row_stride + column * source.column_stride;
   });
-  const FirstLanes<float> written{together * columns};
+  const FirstLanes<T> written{together * columns};
   int64_t row = 0;
   for (; row + together <= rows; row += together) {
     written.store(spread(read.load(in + row * source.row_stride)), out + row * columns);
@@ -59,27 +60,28 @@ HWY_INLINE int64_t spread_short_rows(const float* in, Walk::Grid source, float* 
   return row;
 }
 
-/// For elements of four bytes, which mostly lie side by side or repeat along a row.
+/// For elements of the size of `T`, which mostly lie side by side or repeat along a row.
+template <class T>
 void copy_words(const std::byte* from, Walk::Grid source, std::byte* to, Walk::Grid target,
                 int64_t rows, int64_t columns) {
   const bool repeats = source.column_stride == 0;
   if (target.column_stride != 1 || (!repeats && source.column_stride != 1)) {
-    return copy_elements<4>(from, source, to, target, rows, columns);
+    return copy_elements<sizeof(T)>(from, source, to, target, rows, columns);
   }
-  const hn::ScalableTag<float> d;
+  const hn::ScalableTag<T> d;
   constexpr int64_t kLanes = hn::MaxLanes(d);
   const int64_t rest = columns % kLanes;
   const int64_t whole = columns - rest;
-  const auto* first_in = reinterpret_cast<const float*>(from);
-  auto* first_out = reinterpret_cast<float*>(to);
+  const auto* first_in = reinterpret_cast<const T*>(from);
+  auto* first_out = reinterpret_cast<T*>(to);
   const int64_t done = target.row_stride == columns
                            ? spread_short_rows(first_in, source, first_out, rows, columns)
                            : 0;
   for (int64_t row = done; row < rows; ++row) {
-    const float* in = first_in + row * source.row_stride;
-    float* out = first_out + row * target.row_stride;
+    const T* in = first_in + row * source.row_stride;
+    T* out = first_out + row * target.row_stride;
     if (repeats) {
-      float word;
+      T word;
       std::memcpy(&word, in, sizeof(word));
       const auto same = hn::Set(d, word);
       for (int64_t i = 0; i < whole; i += kLanes) hn::StoreU(same, d, out + i);
@@ -118,9 +120,9 @@ Walk::CopyGrid find_grid_copy(size_t element_bytes) {
     case 1:
       return copy_elements<1>;
     case 4:
-      return copy_words;
+      return copy_words<float>;
     case 8:
-      return copy_elements<8>;
+      return copy_words<double>;
     default:
       return copy_elements<sizeof(std::string_view)>;
   }

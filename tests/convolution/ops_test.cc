@@ -91,6 +91,7 @@ TEST_CASE("depthwise_conv2d on long rows, whatever the channels and the taps") {
     check(3, 1, 1);
     check(19, 1, 1);
     check(7, 2, 1);
+    check(13, 2, 1);
     check(5, 1, 2);
   });
 }
