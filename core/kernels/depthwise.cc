@@ -301,8 +301,21 @@ void convolve(const Regions& regions, const ImagePair<T>& images, const T* filte
 template <class T>
 HWY_INLINE void add_row_products(const T* input, int64_t input_step, const T* gradient,
                                  int64_t count, int64_t channels, T* sums) {
-  for_each_vector<T>({0, channels}, [&](int64_t channel, auto lanes) HWY_ATTR {
-    // Two sums take turns, to hide some of the latency.
+  // Several sums hide the latency: of neighbouring vectors, or else two that take turns.
+  using Wide = Tile<T, 1, 4>;
+  int64_t done = 0;
+  for (; done + Wide::kColumns <= channels; done += Wide::kColumns) {
+    Wide tile;
+    for (int64_t x = 0; x < count; ++x) {
+      tile.for_each([&](VectorOf<T>& sum, int, int lane) HWY_ATTR {
+        sum = hn::MulAdd(AllLanes<T>().load(input + x * input_step + done + lane),
+                         AllLanes<T>().load(gradient + x * channels + done + lane), sum);
+      });
+    }
+    tile.add(sums + done, 0);
+    tile.store(sums + done, 0);
+  }
+  for_each_vector<T>({done, channels}, [&](int64_t channel, auto lanes) HWY_ATTR {
     VectorOf<T> sum = broadcast(T{0});
     VectorOf<T> other = sum;
     for (int64_t x = 0; x < count; ++x) {
@@ -338,7 +351,7 @@ HWY_INLINE void add_shared_row_products(const T* input, int64_t input_step, cons
 }
 
 template <class T>
-HWY_FLATTEN void filter_gradient(const Window& window, int64_t images, int64_t channels,
+HWY_FLATTEN void filter_gradient(const Window& window, Range output_rows, int64_t channels,
                                  const T* input, const T* gradient, T* sums) {
   const WindowAxis& rows = window.rows;
   const WindowAxis& columns = window.columns;
@@ -348,7 +361,7 @@ HWY_FLATTEN void filter_gradient(const Window& window, int64_t images, int64_t c
   const int64_t shared =
       columns.output >= 2 * kTileLanes<T> ? runs_in_vector<T>(channels, step) : 1;
   const LanePicks<T> close_gaps(channels, step);
-  for (int64_t row = 0; row < images * rows.output; ++row) {
+  for (int64_t row = output_rows.begin; row < output_rows.end; ++row) {
     const int64_t image = row / rows.output;
     for (int64_t tap_x = 0; tap_x < columns.size; ++tap_x) {
       const Range xs = columns.outputs_with(tap_x);

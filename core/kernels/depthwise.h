@@ -12,7 +12,8 @@ template <class T>
 struct DepthwiseKernels {
   /// With a transposed window and `reverses_taps`, this is the gradient of the input.
   void (*convolve)(const Regions&, const ImagePair<T>&, const T* filter, bool reverses_taps);
-  void (*filter_gradient)(const Window&, int64_t images, int64_t channels, const T* input,
+  /// Sums over some rows of the gradient, which count on from one image to the next.
+  void (*filter_gradient)(const Window&, Range rows, int64_t channels, const T* input,
                           const T* gradient, T* filter_gradient);
 };
 

@@ -70,16 +70,14 @@ Kernel bind_depthwise(const Binding& b) {
 template <class T>
 Kernel bind_filter_gradient(const Binding& b) {
   const Sizes sizes(b);
-  const int parts = sizes.parts(b.threads(), sizes.batch);
+  const int64_t rows = sizes.batch * sizes.window.rows.output;
+  const int parts = sizes.parts(b.threads(), rows);
   const int64_t stride = round_up<int64_t>(sizes.filter_size(), kAlignment / sizeof(T));
   return {[=, sum = kernels::depthwise_kernels<T>().filter_gradient](const KernelArgs& args) {
             T* shares = args.scratch<T>();
             args.workers.run(parts, [&](int part) {
-              const Range images = Range::share(sizes.batch, part, parts);
-              sum(sizes.window, images.size(), sizes.channels,
-                  args.in<T>(0) + images.begin * sizes.input_size(),
-                  args.in<T>(1) + images.begin * sizes.output_size(),
-                  part == 0 ? args.out<T>() : shares + (part - 1) * stride);
+              sum(sizes.window, Range::share(rows, part, parts), sizes.channels, args.in<T>(0),
+                  args.in<T>(1), part == 0 ? args.out<T>() : shares + (part - 1) * stride);
             });
             kernels::add_shares(shares, stride, parts - 1, {0, sizes.filter_size()}, args.out<T>());
           },

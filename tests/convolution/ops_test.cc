@@ -104,6 +104,17 @@ TEST_CASE("depthwise_conv2d on images no larger than the filter") {
   });
 }
 
+TEST_CASE("threads share the rows of a single image's depthwise convolution") {
+  const Tensor x = placeholder(float32, {1, 41, 30, 70});
+  const Tensor w = constant(random_array(float32, {5, 5, 70, 1}));
+  const Tensor y = nn::depthwise_conv2d(x, w, 1, "SAME");
+  const FeedDict feeds{{x, random_array(float32, x.shape())}};
+  for (const Tensor& result : gradients({y * y}, {x, w})) {
+    check_close(Session({.intra_op_parallelism_threads = 3}).run(result, feeds),
+                Session({.intra_op_parallelism_threads = 1}).run(result, feeds), 1e-3);
+  }
+}
+
 TEST_CASE("conv1d, conv2d_transpose and separable_conv2d") {
   const Tensor signal = constant({1.0, 2.0, 3.0, 4.0, 5.0}, {.shape = {1, 5, 1}});
   check_close(nn::conv1d(signal, constant({1.0, 10.0}, {.shape = {2, 1, 1}}), 2, "SAME"),
