@@ -7,8 +7,8 @@
 #include <bit>
 #include <utility>
 
-#include "sluice/core/kernels/gather.h"
 #include "sluice/core/kernels/gemm_methods.h"
+#include "sluice/core/kernels/golden_place.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "sluice/core/kernels/gemm_sparse.cc"

@@ -98,7 +98,9 @@ void reverse_rows(const std::byte* from, std::byte* to, Axis rows, Axis columns)
 template <class T, int kColumns>
 void interleave_columns(const std::byte* from, std::byte* to, Axis rows, Axis columns) {
   const hn::ScalableTag<T> d;
-  if (rows.size < kTileLanes<T>) return copy_elements<sizeof(T)>(from, to, rows, columns);
+  if (rows.size < kTileLanes<T> || columns.size < kColumns) {
+    return copy_elements<sizeof(T)>(from, to, rows, columns);
+  }
   for (int64_t next = 0; next < rows.size; next += kTileLanes<T>) {
     const int64_t row = std::min(next, rows.size - kTileLanes<T>);
     const auto v = [&](int column) HWY_ATTR {

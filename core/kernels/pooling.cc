@@ -143,6 +143,7 @@ class Vectors {
         spaced_(channels.size() == depth_ && step_ > depth_ ? runs_in_vector<T>(depth_, step_) : 1),
         gather_(depth_, step_),
         scatter_(step_, [this](int64_t window, int64_t place) {
+          // The gaps between windows take the last lane, which lies past the outputs.
           return place < depth_ ? window * depth_ + place : kTileLanes<T> - 1;
         }) {}
 
@@ -213,6 +214,8 @@ bool covers_once(const WindowAxis& axis) {
 template <class T, class Share>
 HWY_INLINE void spread_windows(const PoolShape& shape, T* spread, const Share& share) {
   const Vectors<T> vectors(shape, {0, shape.channels});
+  // Stores alone will do if no pixel has two shares, but only sums let windows share a vector,
+  // which pays from three on.
   const bool adds =
       !covers_once(shape.window.rows) || !covers_once(shape.window.columns) || vectors.spaced() > 2;
   if (adds) std::fill_n(spread, shape.images * shape.input_size(), T{0});

@@ -1,10 +1,10 @@
 #include "sluice/core/kernels/reduce.h"
 
 #include <algorithm>
-#include <functional>
 #include <limits>
-
 #include <type_traits>
+
+#include "sluice/core/errors.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "sluice/core/kernels/reduce.cc"
@@ -187,14 +187,16 @@ void reduce_integers(const Reduction& reduction, const void* in, void* out,
                      T highest = std::numeric_limits<T>::max()) {
   using Wrapping = std::make_unsigned_t<T>;
   switch (reduction.fold) {
+    case Fold::kSum:
+      return fold_integers<fold::Sum, Wrapping>(reduction, in, out, 0);
     case Fold::kProduct:
       return fold_integers<fold::Product, Wrapping>(reduction, in, out, 1);
     case Fold::kMax:
       return fold_integers<fold::Max>(reduction, in, out, std::numeric_limits<T>::min());
     case Fold::kMin:
       return fold_integers<fold::Min>(reduction, in, out, highest);
-    default:
-      return fold_integers<fold::Sum, Wrapping>(reduction, in, out, 0);
+    case Fold::kSumOfSquares:
+      fail<errors::InternalError>("only floats have a sum of squares");
   }
 }
 

@@ -43,18 +43,16 @@ int axis_to_share(const std::vector<Axis>& axes, int parts) {
   return static_cast<int>(chosen - axes.begin());
 }
 
-// If an axis of a transpose's plane is too short for whole vectors, makes it the inner axis of the
-// outer one that continues it on its `consecutive` side.
-void lengthen(std::vector<Axis>& axes, int from_end, int64_t Axis::* consecutive,
-              int64_t Axis::* jumping) {
+// Gives a side of a transpose's plane, if it is too short for whole vectors, the one of the `outer`
+// axes that continues it where it is `consecutive`. The side becomes that axis's inner one.
+Axis lengthened(const Axis& side, int64_t Axis::* consecutive, int64_t jump,
+                std::vector<Axis>& outer) {
   constexpr int64_t kLongEnough = 32;
-  Axis& line = axes.end()[-from_end];
-  const auto outer_end = axes.end() - 2;
-  const auto next =
-      std::ranges::find(axes.begin(), outer_end, line.size * line.*consecutive, consecutive);
-  if (line.size >= kLongEnough || next == outer_end) return;
-  line = {next->size, next->from, next->to, line.size, line.*jumping};
-  axes.erase(next);
+  const auto next = std::ranges::find(outer, side.size * side.*consecutive, consecutive);
+  if (side.size >= kLongEnough || next == outer.end()) return side;
+  const Axis longer{next->size, next->from, next->to, side.size, jump};
+  outer.erase(next);
+  return longer;
 }
 
 // The same walk with a plane that is made of the axes along which each side is consecutive, if
@@ -62,19 +60,21 @@ void lengthen(std::vector<Axis>& axes, int from_end, int64_t Axis::* consecutive
 std::optional<std::vector<Axis>> as_transpose(std::vector<Axis> axes, int64_t element) {
   constexpr int64_t kFewestInPlane = 128;
   constexpr int64_t kShortestSide = 8;
+  Axis columns = axes.back();
+  axes.pop_back();
   const auto consecutive = std::ranges::find(axes, element, &Axis::from);
-  const Axis columns = axes.back();
-  if (consecutive >= axes.end() - 1 || columns.from == 0 || columns.from == columns.to) return {};
-  const bool is_large = consecutive->size * columns.size >= kFewestInPlane;
-  std::rotate(consecutive, consecutive + 1, axes.end() - 1);
+  if (consecutive == axes.end() || columns.from == 0 || columns.from == columns.to) return {};
+  Axis rows = *consecutive;
+  axes.erase(consecutive);
+
+  const bool is_large = rows.size * columns.size >= kFewestInPlane;
   if (element <= 8 && columns.to == element) {
-    lengthen(axes, 1, &Axis::to, &Axis::from);
-    lengthen(axes, 2, &Axis::from, &Axis::to);
+    columns = lengthened(columns, &Axis::to, columns.from, axes);
+    rows = lengthened(rows, &Axis::from, rows.to, axes);
   }
-  const auto is_long = [](const Axis& side) {
-    return side.size * side.inner_size >= kShortestSide;
-  };
-  if (!is_large && !std::all_of(axes.end() - 2, axes.end(), is_long)) return {};
+  const int64_t shorter = std::min(rows.size * rows.inner_size, columns.size * columns.inner_size);
+  if (!is_large && shorter < kShortestSide) return {};
+  axes.insert(axes.end(), {rows, columns});
   return axes;
 }
 

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "sluice/core/kernels/gather.h"
+#include "sluice/core/kernels/golden_place.h"
 #include "sluice/ops/op_support.h"
 
 // What the ops that change variables in place share.

@@ -38,7 +38,7 @@ struct Choice {
 
 std::vector<RowSplit> splits_of(const Flow& flow, const Step& step) {
   const OpDef& def = *step.def;
-  if (def.has(kStateful | kSideEffect | kDataDependentShape) || step.outputs.empty()) return {};
+  if (!def.is_repeatable() || step.outputs.empty()) return {};
   if (def.splits) return def.splits(flow.binding(step));
   if (!def.has(kElementwise | kReshapes)) return {};
   RowSplit split{std::vector(step.inputs.size(), RowSplit::kWhole),

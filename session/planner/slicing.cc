@@ -95,11 +95,9 @@ class RegionOutliner {
       }
     }
     for (const RowRegion::Member& member : region_.members) {
-      const Step& step = *member.step;
-      for (Value* output : step.outputs) {
+      for (Value* output : member.step->outputs) {
         if (!needed_outside.contains(output)) continue;
-        Value* before =
-            step.updated_inputs.empty() ? nullptr : step.inputs[step.updated_inputs[output->index]];
+        Value* before = output->before_update();
         if (before == nullptr || is_inside(*before)) {
           outputs_.push_back(output);
         } else {

@@ -65,7 +65,6 @@ class Storage {
 
   void find_views(const std::vector<Step*>& steps);
   void place_inputs(std::span<const int> updated_arguments);
-
   void place_outputs(const Step& step, int time);
   bool may_overwrite(const Step& step, int input, int time) const;
   int input_to_overwrite(const Step& step, const Value& output, int time) const;

@@ -46,6 +46,22 @@ StridedView random_walk(const Shape& source, std::mt19937& random) {
   return walk;
 }
 
+// Copies a walk over a `source` of random bytes to one over a `target` of zeros.
+void check_copy(const Shape& source, const StridedView& from, const Shape& target,
+                const StridedView& to, int64_t bytes, int parts) {
+  std::minstd_rand random(1);
+  std::vector<std::byte> in(source.num_elements() * bytes);
+  for (std::byte& byte : in) byte = static_cast<std::byte>(random());
+  std::vector<std::byte> out(target.num_elements() * bytes + 64);
+  std::vector<std::byte> expected = out;
+  for (int64_t i = 0, count = from.dims.num_elements(); i < count; ++i) {
+    std::copy_n(&in[place_of(from, i) * bytes], bytes, &expected[place_of(to, i) * bytes]);
+  }
+  const kernels::StridedCopy copy(from, to, bytes);
+  for (int part = 0; part < parts; ++part) copy.run(in.data(), out.data(), part, parts);
+  CHECK((out == expected));
+}
+
 std::vector<std::string> kernels_run_for(const Tensor& result, const FeedDict& feeds) {
   std::vector<std::string> ops;
   for (const KernelTime& time : Session().profile({result}, feeds)) ops.push_back(time.op);
@@ -67,20 +83,24 @@ TEST_CASE("a strided copy writes its destination and nothing else") {
       for (const int64_t size : from.dims) roomy.push_back(size + (random() % 4 == 0 ? 1 : 0));
       StridedView to = StridedView::dense(roomy);
       to.dims = from.dims;
-      const int64_t bytes = std::array{1, 4, 4, 4, 8, 16}[random() % 6];
-
-      std::vector<std::byte> in(source.num_elements() * bytes);
-      for (std::byte& byte : in) byte = static_cast<std::byte>(random());
-      std::vector<std::byte> out(roomy.num_elements() * bytes + 64);
-      std::vector<std::byte> expected = out;
-      for (int64_t i = 0, count = from.dims.num_elements(); i < count; ++i) {
-        std::copy_n(&in[place_of(from, i) * bytes], bytes, &expected[place_of(to, i) * bytes]);
-      }
-      const kernels::StridedCopy copy(from, to, bytes);
-      const int parts = 1 + trial % 3;
-      for (int part = 0; part < parts; ++part) copy.run(in.data(), out.data(), part, parts);
       INFO("trial " << trial << ", a walk of " << from.dims << " over " << source);
-      CHECK((out == expected));
+      check_copy(source, from, roomy, to, std::array{1, 4, 4, 4, 8, 16}[random() % 6],
+                 1 + trial % 3);
+    }
+  });
+}
+
+TEST_CASE("a small transpose can be cut into more parts than it is worth") {
+  const int64_t bytes = GENERATE(1, 4, 8);
+  on_each_instruction_set([&] {
+    for (int64_t rows = 2; rows <= 5; ++rows) {
+      for (int64_t columns = 2; columns <= 5; ++columns) {
+        const StridedView from{.dims = {columns, rows}, .strides = {1, columns}};
+        for (const int parts : {2, 3}) {
+          INFO(rows << " by " << columns << " in " << parts << " parts");
+          check_copy({rows, columns}, from, from.dims, StridedView::dense(from.dims), bytes, parts);
+        }
+      }
     }
   });
 }
