@@ -27,16 +27,18 @@ template <class Index>
 int64_t find_bad(const void* indices, int64_t count, uint64_t limit) {
   using Unsigned = std::make_unsigned_t<Index>;
   const auto* first = static_cast<const Unsigned*>(indices);
-  const auto end =
-      static_cast<Unsigned>(std::min(limit, uint64_t{std::numeric_limits<Index>::max()} + 1));
-  const auto is_bad = [=](Unsigned index) { return index >= end; };
-  // Within a batch there is no branch, so that it vectorises.
+  const auto last =
+      static_cast<Unsigned>(std::min(limit, uint64_t{std::numeric_limits<Index>::max()} + 1) - 1);
+  // Negative if the index is bad. Unlike a comparison, this vectorises at any width.
+  const auto margin = [=](Unsigned index) { return static_cast<Index>(index | (last - index)); };
+  const auto is_bad = [=](Unsigned index) { return margin(index) < 0; };
+  // Within a batch there is no branch.
   constexpr int kBatch = 64;
   int64_t good = 0;
   for (; good + kBatch <= count; good += kBatch) {
-    Unsigned found = 0;
-    for (int i = 0; i < kBatch; ++i) found |= is_bad(first[good + i]);
-    if (found != 0) break;
+    Index found = 0;
+    for (int i = 0; i < kBatch; ++i) found |= margin(first[good + i]);
+    if (found < 0) break;
   }
   const Unsigned* bad = std::find_if(first + good, first + count, is_bad);
   return bad == first + count ? -1 : bad - first;

@@ -55,7 +55,7 @@ Kernel bind_depthwise(const Binding& b) {
         {images, kernels::Regions(window), images.begin * sizes.input_size(),
          images.begin * sizes.output_size() + rows.begin * window.columns.output * sizes.channels});
   }
-  return {[=, convolve = kernels::depthwise_kernels<T>().convolve,
+  return {[=, convolve = kernels::depthwise_loop<T>(),
            transposed = b.attr<bool>("transposed", false)](const KernelArgs& args) {
     args.workers.run(parts, [&](int part) {
       const Share& share = shares[part];
@@ -73,7 +73,7 @@ Kernel bind_filter_gradient(const Binding& b) {
   const int64_t rows = sizes.batch * sizes.window.rows.output;
   const int parts = sizes.parts(b.threads(), rows);
   const int64_t stride = round_up<int64_t>(sizes.filter_size(), kAlignment / sizeof(T));
-  return {[=, sum = kernels::depthwise_kernels<T>().filter_gradient](const KernelArgs& args) {
+  return {[=, sum = kernels::depthwise_gradient_loop<T>()](const KernelArgs& args) {
             T* shares = args.scratch<T>();
             args.workers.run(parts, [&](int part) {
               sum(sizes.window, Range::share(rows, part, parts), sizes.channels, args.in<T>(0),

@@ -1,9 +1,11 @@
 // The copying and resampling loops against plain references, and the plans that use them.
 
 #include <algorithm>
+#include <limits>
 #include <numeric>
 #include <random>
 
+#include "sluice/core/kernels/gather.h"
 #include "sluice/core/kernels/permutation.h"
 #include "sluice/core/kernels/resample.h"
 #include "sluice/core/kernels/strided_copy.h"
@@ -103,6 +105,26 @@ TEST_CASE("a small transpose can be cut into more parts than it is worth") {
       }
     }
   });
+}
+
+TEST_CASE("the first bad index is found, wherever it is and however far out") {
+  const auto check = [&]<class Index>(Index /*type*/) {
+    using Limits = std::numeric_limits<Index>;
+    std::vector<Index> indices(200, 9);
+    const kernels::IndexReader reader{indices.data(), sizeof(Index) == 8};
+    CHECK(find_bad_index(reader, 200, 10) == -1);
+    CHECK(find_bad_index(reader, 200, int64_t{1} << 40) == -1);
+    CHECK(find_bad_index(reader, 200, 0) == 0);
+    for (const Index bad : {Index{-1}, Index{10}, Limits::min(), Limits::max()}) {
+      for (const int place : {0, 70, 199}) {
+        indices[place] = bad;
+        CHECK(find_bad_index(reader, 200, 10) == place);
+        indices[place] = 0;
+      }
+    }
+  };
+  check(int32_t{});
+  check(int64_t{});
 }
 
 TEST_CASE("resampling blends rows of any width") {
