@@ -231,24 +231,32 @@ class TiledConvolution final : public ConvolutionMethod<T> {
         const T* filter = walk.filter + y * walk.rows.filter_step + x * walk.columns.filter_step;
         int64_t at = y * walk.rows.input_step + x * walk.columns.input_step;
         const int64_t end = at + walk.run * Role::kGroup;
-        const auto step = [&](Tile<T, kRows, kVectors>& sums) HWY_ATTR {
+        const auto add_step = [&](Tile<T, kRows, kVectors>& sums, int ahead) HWY_ATTR {
+          const T* weights = filter + ahead * walk.filter_stride;
           add_outer_product(
-              sums, [&](int row) HWY_ATTR { return Role::image(inputs[row] + at); },
-              [&](int v) HWY_ATTR { return Role::filter(filter + v * Role::kChannels); });
-          filter += walk.filter_stride;
-          at += Role::kGroup;
+              sums,
+              [&](int row)
+                  HWY_ATTR { return Role::image(inputs[row] + at + ahead * Role::kGroup); },
+              [&](int v) HWY_ATTR { return Role::filter(weights + v * Role::kChannels); });
         };
         // So few sums would each wait for their own last step, so three tiles take turns.
         if constexpr (kRows * kVectors <= 2) {
           Tile<T, kRows, kVectors> second;
           Tile<T, kRows, kVectors> third;
-          while (end - at > 3 * Role::kGroup) step(tile), step(second), step(third);
+          for (; end - at > 3 * Role::kGroup; at += 3 * Role::kGroup) {
+            add_step(tile, 0);
+            add_step(second, 1);
+            add_step(third, 2);
+            filter += 3 * walk.filter_stride;
+          }
           tile.for_each([&](VectorOf<T>& sum, int row, int column) HWY_ATTR {
             sum += second.sums[row][column / kLanes] + third.sums[row][column / kLanes];
           });
         }
         do {
-          step(tile);
+          add_step(tile, 0);
+          filter += walk.filter_stride;
+          at += Role::kGroup;
         } while (at != end);
       }
     }

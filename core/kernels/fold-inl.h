@@ -15,6 +15,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <numeric>
 #include <type_traits>
@@ -55,7 +56,7 @@ struct Extreme {
     if constexpr (std::is_integral_v<V>) {
       return (kIsMax ? a < b : b < a) ? b : a;
     } else if constexpr (std::is_floating_point_v<V>) {
-      return (kIsMax ? a < b : b < a) || b != b ? b : a;
+      return (kIsMax ? a < b : b < a) || std::isnan(b) ? b : a;
     } else if constexpr (std::is_integral_v<hn::TFromV<V>>) {
       return kIsMax ? hn::Max(a, b) : hn::Min(a, b);
     } else {
