@@ -1,5 +1,6 @@
 #include "sluice/ops/random.h"
 
+#include <array>
 #include <cmath>
 #include <numeric>
 #include <ranges>
@@ -87,17 +88,31 @@ void infer_multinomial(Inference& c) {
   c.output(index_dtype(c, "output_dtype", int64), {logits[0], samples.value_or(None)});
 }
 
-/// The weights of the classes in some rows. A logit that isn't finite has no weight.
+constexpr int64_t kWeightsAtOnce = 1024;
+
+/// Each logit less the largest finite one, in a row that has NaN or an infinity at the top.
+template <class T>
+void shift_unruly_logits(std::span<const T> row, double* shifted) {
+  const auto usable = [](double logit) { return std::isfinite(logit) ? logit : -HUGE_VAL; };
+  const double largest = std::ranges::max(row | std::views::transform(usable));
+  require(std::isfinite(largest), "a row has no finite logit to draw from; its first is ",
+          row.front());
+  std::ranges::transform(row, shifted, [&](T logit) { return usable(logit) - largest; });
+}
+
+/// The weights of the classes in up to `kWeightsAtOnce` rows. A logit that isn't finite has none.
 template <class T>
 void weigh_classes(const T* logits, int64_t rows, int64_t classes, kernels::BlockLoop exp,
                    double* weights) {
-  const auto usable = [](double logit) { return std::isfinite(logit) ? logit : -HUGE_VAL; };
-  for (int64_t first = 0; first < rows * classes; first += classes) {
-    const std::span row(logits + first, classes);
-    const double largest = std::ranges::max(row | std::views::transform(usable));
-    require(std::isfinite(largest), "a row has no finite logit to draw from; its first is ",
-            row.front());
-    std::ranges::transform(row, weights + first, [&](T logit) { return usable(logit) - largest; });
+  std::array<T, kWeightsAtOnce> tops;
+  kernels::reduce({kernels::Fold::kMax, dtype_of<T>, {rows, classes}, 1}, logits, tops.data());
+  for (int64_t i = 0; i < rows; ++i) {
+    const std::span row(logits + i * classes, classes);
+    if (const double top = tops[i]; std::isfinite(top)) {
+      std::ranges::transform(row, weights + i * classes, [top](T logit) { return logit - top; });
+    } else {
+      shift_unruly_logits(row, weights + i * classes);
+    }
   }
   const void* const operands[] = {weights};
   exp(operands, weights, rows * classes, 0);
@@ -120,7 +135,6 @@ void draw_classes(std::span<double> weights, kernels::PhiloxReader& reader, std:
 
 template <class T, class Index>
 Kernel multinomial_kernel(const Binding& b) {
-  constexpr int64_t kWeightsAtOnce = 1024;
   const int64_t rows = b.shape(0)[0];
   const int64_t classes = b.shape(0)[1];
   const int64_t samples = b.output_shape()[1];
